@@ -67,7 +67,7 @@ def test_other_parameter_values_share_one_compilation():
     traces = []
     call = jax.jit(lambda g, x: traces.append(g) or g(x))
     values = [call(scm.swish(gamma), 1.0) for gamma in (0, np.float32(1), jnp.array(2.0))]
-    np.testing.assert_allclose(values, 1 / (1 + np.exp([0, -1, -2])))
+    np.testing.assert_allclose(values, 1 / (1 + np.exp([0, -1, -2])), rtol=1e-12, atol=0)
     assert len(traces) == 1
 
 

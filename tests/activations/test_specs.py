@@ -67,8 +67,12 @@ def test_a_custom_function_gets_the_spec_that_imports_it():
 
 
 def test_jaxs_gelu_is_the_tanh_approximation_unless_told_otherwise():
-    np.testing.assert_allclose(scm.activation("jax.nn.gelu")(X), scm.gelu_tanh()(X))
-    np.testing.assert_allclose(scm.activation("jax.nn.gelu:approximate=false")(X), scm.gelu()(X))
+    np.testing.assert_allclose(
+        scm.activation("jax.nn.gelu")(X), scm.gelu_tanh()(X), rtol=1e-12, atol=0
+    )
+    np.testing.assert_allclose(
+        scm.activation("jax.nn.gelu:approximate=false")(X), scm.gelu()(X), rtol=1e-12, atol=0
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def test_json_holds_the_reference_minimum_and_the_plot_is_drawn(search, tmp_path
     assert (code, point["status"], point["n_starts"]) == (0, "ok", 5)
     assert point["eps_g"] == pytest.approx(0.01264589162, rel=1e-6)
     value = scm.full_free_energy(scm.Committee("gelu", 4, 2), 30, point["R"], point["Q"])
-    np.testing.assert_allclose([value, point["free_energy"]], 4.98538971607, atol=1e-8)
+    np.testing.assert_allclose([value, point["free_energy"]], 4.98538971607, rtol=0, atol=1e-8)
     assert (tmp_path / "state.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -45,12 +45,12 @@ def test_erf_shows_the_hysteresis_that_the_ansatz_predicts():
     assert specialized.sel(branch="ascending").values.tolist() == [0, 0, 0, 0, 1]
     # The two states of states.csv at α = 45.
     energies = curve.free_energy.sel(alpha=45, branch=["ascending", "descending"])
-    np.testing.assert_allclose(energies, [5.900146847768, 5.91400863048], atol=1e-9)
+    np.testing.assert_allclose(energies, [5.900146847768, 5.91400863048], rtol=0, atol=1e-9)
 
 
 def test_a_single_alpha_is_a_curve():
     curve = scm.learning_curve(MODEL, 30)
-    np.testing.assert_allclose(curve.free_energy, np.full((3, 1), 4.98538971607), atol=1e-8)
+    np.testing.assert_allclose(curve.free_energy, np.full((3, 1), 4.98538971607), rtol=0, atol=1e-8)
 
 
 def test_finite_temperature_and_endless_grids_are_refused():

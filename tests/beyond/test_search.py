@@ -55,7 +55,7 @@ def test_gradient_and_hessian_are_those_of_the_public_free_energy():
     for free in np.random.default_rng(0).standard_normal((5, 14)):
         overlaps = to_overlaps(free, (4, 2))
         ours = evaluate(landscape, overlaps)
-        np.testing.assert_allclose(ours.gradient, derivatives(overlaps)[0], atol=1e-9)
+        np.testing.assert_allclose(ours.gradient, derivatives(overlaps)[0], rtol=0, atol=1e-9)
         np.testing.assert_allclose(hessian(landscape, ours), derivatives(overlaps)[1], 1e-9, 1e-9)
 
 
@@ -93,7 +93,7 @@ def test_a_given_start_keeps_its_basin_and_its_order_of_units():
     for first in scm.search(model, 46.0, starts=16):
         shuffled = first.R[::-1], first.Q[::-1, ::-1]
         (moved,) = scm.search(model, 46.5, start=shuffled)
-        np.testing.assert_allclose(moved.R, shuffled[0], atol=0.03)
+        np.testing.assert_allclose(moved.R, shuffled[0], rtol=0, atol=0.03)
     (again,) = scm.search(model, 46.0, start=first)
     assert again.free_energy == pytest.approx(first.free_energy, abs=1e-11)
 
@@ -118,7 +118,9 @@ def test_the_signs_of_an_even_activation_are_chosen_as_in_the_ansatz():
     state = scm.solve(model, 8, "specialized")
     for key in range(3):
         (point,) = scm.search(model, 8, key, starts=1, keep_path=True)
-        np.testing.assert_allclose(point.R, np.where(np.eye(5), state.R, state.S), atol=1e-8)
+        np.testing.assert_allclose(
+            point.R, np.where(np.eye(5), state.R, state.S), rtol=0, atol=1e-8
+        )
         np.testing.assert_array_equal(point.path.Q[-1], point.Q)
 
 
@@ -132,7 +134,7 @@ def test_the_continuum_of_the_square_is_one_minimum():
 
 def test_without_examples_the_student_is_random():
     (point,) = scm.search(WIDE_STUDENT, 0, starts=4)
-    np.testing.assert_allclose(np.hstack([point.R, point.Q]), np.eye(4, 6, 2), atol=1e-9)
+    np.testing.assert_allclose(np.hstack([point.R, point.Q]), np.eye(4, 6, 2), rtol=0, atol=1e-9)
 
 
 def test_the_error_falls_as_one_over_two_alpha_up_to_the_limit():
@@ -167,7 +169,7 @@ def test_the_path_runs_downhill_from_the_start_to_the_minimum():
     start = np.full((4, 2), 0.1) + 0.1 * np.eye(4, 2), np.eye(4)
     (point,) = scm.search(WIDE_STUDENT, 30, start=start, keep_path=True)
     path = point.path
-    np.testing.assert_allclose(path.R[0], start[0], atol=1e-15)
+    np.testing.assert_allclose(path.R[0], start[0], rtol=0, atol=1e-15)
     np.testing.assert_array_equal(path.R[-1], point.R)
     assert (np.diff(path.free_energy) < 1e-10).all()
     assert path.free_energy[3] == pytest.approx(

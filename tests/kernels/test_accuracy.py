@@ -201,7 +201,9 @@ def test_symmetries_remove_coefficients_exactly():
 
 
 def test_hermite_coefficients_of_known_series():
-    np.testing.assert_allclose(scm.hermite_coefficients(activation("square"), 4), [1, 0, 2, 0])
+    np.testing.assert_allclose(
+        scm.hermite_coefficients(activation("square"), 4), [1, 0, 2, 0], rtol=1e-12, atol=0
+    )
     relu = np.array([1, np.pi / 2, 1 / 2, 0, 1 / 24, 0, 1 / 80]) / (2 * np.pi)
     np.testing.assert_allclose(scm.hermite_coefficients("relu", 7), relu, rtol=1e-12)
     exponential = np.exp(4) * np.cumprod(np.append(1, 4 / np.arange(1, 12)))

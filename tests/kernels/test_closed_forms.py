@@ -118,6 +118,6 @@ def test_a_traced_gamma_gives_the_same_table_and_its_gradient():
     gammas = np.array([0.0, 0.3, 2.0, 500.0])
     slopes, panels = jax.jit(jax.vmap(jax.grad(a2, has_aux=True)))(gammas)
     for gamma, slope, traced in zip(gammas, slopes, panels, strict=True):
-        np.testing.assert_allclose(traced, tabulate(scm.gelu(gamma)).panels, atol=1e-11)
+        np.testing.assert_allclose(traced, tabulate(scm.gelu(gamma)).panels, rtol=0, atol=1e-11)
         expected = gamma * (2 + gamma**2) * (2 - gamma**2) / (2 * np.pi * (1 + gamma**2) ** 4)
         assert float(slope) == pytest.approx(expected, abs=1e-15)

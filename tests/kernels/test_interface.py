@@ -13,7 +13,9 @@ def test_arguments_as_users_type_them():
     expected = scm.kernel(scm.relu(), np.array([0.0, 1.0]))
     for g in ("relu", " ReLU ", scm.relu, jax.nn.relu, "jax.nn.relu"):
         np.testing.assert_allclose(scm.kernel(g, [0, 1]), expected, atol=1e-14, rtol=0)
-    np.testing.assert_allclose(scm.kernel("relu", (0, 1), 1, 1, method=" Closed-Form"), expected)
+    np.testing.assert_allclose(
+        scm.kernel("relu", (0, 1), 1, 1, method=" Closed-Form"), expected, rtol=1e-12, atol=0
+    )
 
 
 @pytest.mark.parametrize("spec", ["relu", "elu"])

@@ -87,9 +87,11 @@ def test_the_slope_at_the_ends_is_finite_and_is_the_mean_product_of_slopes():
         return jax.jvp(lambda c: scm.kernel(g, c), (np.array([-1.0, 1.0]),), (np.ones(2),))[1]
 
     inside = 0.6826894921370859  # P(|x| < 1)
-    np.testing.assert_allclose(kernel_slopes(jax.nn.hard_tanh), [inside, inside], atol=1e-10)
-    np.testing.assert_allclose(kernel_slopes(jax.nn.relu), [0, 0.5], atol=1e-10)
-    np.testing.assert_allclose(kernel_slopes(jnp.square), [-4, 4], atol=1e-10)
+    np.testing.assert_allclose(
+        kernel_slopes(jax.nn.hard_tanh), [inside, inside], rtol=0, atol=1e-10
+    )
+    np.testing.assert_allclose(kernel_slopes(jax.nn.relu), [0, 0.5], rtol=0, atol=1e-10)
+    np.testing.assert_allclose(kernel_slopes(jnp.square), [-4, 4], rtol=0, atol=1e-10)
 
 
 def troubled(x, gamma, step, floor, growth):

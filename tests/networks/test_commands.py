@@ -67,7 +67,9 @@ def test_a_committee_student_learns_its_teacher(command, tmp_path):
     result = load("c.nc")
     assert result.test_error.isel(epoch=-1).max() < 1e-3 * result.test_error.isel(epoch=0).min()
     line = plot_flatness(result, Figure().subplots()).lines[0]
-    np.testing.assert_allclose(line.get_ydata(), result.hessian_size.values[0, 0].mean(axis=0))
+    np.testing.assert_allclose(
+        line.get_ydata(), result.hessian_size.values[0, 0].mean(axis=0), rtol=1e-7, atol=0
+    )
     for quantity in set(result.data_vars) - {"width_hessian_correlation"}:
         assert plot_flatness(result, Figure().subplots(), quantity=quantity).get_ylabel()
 
@@ -76,7 +78,9 @@ def test_the_plot_shows_the_median_and_keeps_names_as_text(digits, small):
     result = train("mnist-classifier", digits, "gelu", **{**small, "seeds": 3})
     ax = plot_training(result.assign_coords(activation=["_$x^$"]), Figure().subplots())
     ax.figure.draw_without_rendering()
-    np.testing.assert_allclose(ax.lines[0].get_ydata(), np.median(result.train_loss[0, 0], axis=0))
+    np.testing.assert_allclose(
+        ax.lines[0].get_ydata(), np.median(result.train_loss[0, 0], axis=0), rtol=1e-7, atol=0
+    )
     assert len(ax.get_legend().texts) == 1
     with pytest.raises(scm.InputError, match="flat_minima"):
         plot_flatness(result)

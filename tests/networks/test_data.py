@@ -119,6 +119,6 @@ def test_held_out_examples_are_a_random_part_of_the_training_file(digits):
 def test_frames_are_standardized_on_a_copy(digits):
     frames = {key: array.astype(np.float32) for key, array in digits.items()}
     inputs = np.asarray(prepare(PRESETS["timit-frames"], frames).training.inputs)
-    np.testing.assert_allclose(inputs.mean(axis=0), 0, atol=1e-5)
-    np.testing.assert_allclose(inputs.std(axis=0), 1, atol=1e-5)
+    np.testing.assert_allclose(inputs.mean(axis=0), 0, rtol=0, atol=1e-5)
+    np.testing.assert_allclose(inputs.std(axis=0), 1, rtol=0, atol=1e-5)
     assert_holds(frames, digits)

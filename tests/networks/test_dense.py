@@ -26,14 +26,14 @@ def test_the_mean_of_the_gate_is_gelu():
     mean, variance = mean_and_variance(gate)
     expected = X**2 * ndtr(X) * ndtr(-X)
     assert np.all(np.abs(mean - X * ndtr(X)) <= 4 * np.sqrt(expected / DRAWS))
-    np.testing.assert_allclose(variance, expected, atol=0.01)
-    np.testing.assert_allclose(gate.units(X), X * ndtr(X), atol=1e-6)
+    np.testing.assert_allclose(variance, expected, rtol=0, atol=0.01)
+    np.testing.assert_allclose(gate.units(X), X * ndtr(X), rtol=0, atol=1e-6)
 
 
 def test_dropout_keeps_the_mean():
     mean, variance = mean_and_variance(Network(scm.tanh(), dropout=0.2))
-    np.testing.assert_allclose(mean, np.tanh(X), atol=0.01)
-    np.testing.assert_allclose(variance, np.tanh(X) ** 2 * 0.2 / 0.8, atol=0.01)
+    np.testing.assert_allclose(mean, np.tanh(X), rtol=0, atol=0.01)
+    np.testing.assert_allclose(variance, np.tanh(X) ** 2 * 0.2 / 0.8, rtol=0, atol=0.01)
 
 
 @pytest.mark.parametrize(("name", "error"), [("gelu_tanh", "4.7e-04"), ("gelu_sigmoid", "2.0e-02")])

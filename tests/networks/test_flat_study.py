@@ -37,7 +37,7 @@ def test_a_committee_of_squares_has_diagnostics_in_closed_form():
         "hessian_size": np.sqrt(np.mean((x**2).sum(axis=1) ** 2) * 4 / 36),
     }
     for name, value in expected.items():
-        np.testing.assert_allclose(found[name], value, err_msg=name)
+        np.testing.assert_allclose(found[name], value, rtol=1e-12, atol=0, err_msg=name)
 
 
 def test_silenced_units_of_two_layers_do_not_survive():

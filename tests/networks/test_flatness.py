@@ -54,7 +54,7 @@ def test_a_linear_unit_has_widths_in_closed_form():
 
     params, x = {"w": np.ones(2, np.float32), "b": 0.0}, np.array([2.0, -0.5])
     widths = jax.jit(lambda: box_widths(linear, params, x, epsilon=9.0))()
-    np.testing.assert_allclose(widths["w"], [0.5, 2])
+    np.testing.assert_allclose(widths["w"], [0.5, 2], rtol=1e-12, atol=0)
     assert widths["b"] == pytest.approx(1)
 
 
@@ -73,7 +73,9 @@ def test_dead_relu_units_in_float32_give_finite_values():
 def test_the_output_hessian_matches_finite_differences():
     w, x = drawn(1)
     expected = differences(lambda w: differences(lambda v: model(v, x, np), w, 1e-4), w, 1e-4)
-    np.testing.assert_allclose(jax.jit(lambda: output_hessian(model, w, x))(), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        jax.jit(lambda: output_hessian(model, w, x))(), expected, rtol=0, atol=1e-6
+    )
 
 
 def test_a_batch_a_bad_tolerance_and_a_huge_hessian_are_refused():
@@ -98,10 +100,14 @@ def test_the_search_follows_its_schedule_and_rescales_the_gradient():
             before = float(state[0].strength)
             step, state = update(gradient, state, w, value=error * spread, inputs=x[None])
         strengths.append(float(state[0].strength))
-    np.testing.assert_allclose(strengths, [0.1, 0.2, 0.3, 0.2, 0.18, 0.28, 0.38])
+    np.testing.assert_allclose(
+        strengths, [0.1, 0.2, 0.3, 0.2, 0.18, 0.28, 0.38], rtol=1e-12, atol=0
+    )
 
     direction = GRADIENT(w, x) / np.linalg.norm(GRADIENT(w, x))
-    np.testing.assert_allclose(-step, gradient + before * np.linalg.norm(gradient) * direction)
+    np.testing.assert_allclose(
+        -step, gradient + before * np.linalg.norm(gradient) * direction, rtol=1e-12, atol=0
+    )
 
 
 def test_weights_stop_at_their_limit():

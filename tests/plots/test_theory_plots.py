@@ -45,7 +45,7 @@ def test_scan_plots_draw_the_scanned_numbers(ax):
     result = scm.scan("gelu", {"gamma": [2, 0.5, 1]}, K=[2, math.inf], alpha=np.linspace(1, 20, 9))
     lines = plots.plot_transitions(result, ax=ax).lines
     np.testing.assert_allclose(
-        lines[1].get_xydata(), [[0.5, 9.6962736], [1, 5.5850536], [2, 5.4541539]]
+        lines[1].get_xydata(), [[0.5, 9.6962736], [1, 5.5850536], [2, 5.4541539]], rtol=1e-8, atol=0
     )
     with pytest.raises(scm.InputError, match="sel"):
         plots.plot_phase_diagram(result, ax=ax)
@@ -86,6 +86,10 @@ def test_the_profile_is_stationary_at_the_solved_states():
     states = [
         scm.solve(model, 50, branch) for branch in ("unspecialized", "barrier", "specialized")
     ]
-    np.testing.assert_allclose(profile.stationary_delta, [s.delta for s in states], atol=1e-7)
-    np.testing.assert_allclose(profile.stationary_values, [s.free_energy_per_unit for s in states])
+    np.testing.assert_allclose(
+        profile.stationary_delta, [s.delta for s in states], rtol=0, atol=1e-7
+    )
+    np.testing.assert_allclose(
+        profile.stationary_values, [s.free_energy_per_unit for s in states], rtol=1e-12, atol=0
+    )
     assert profile.is_minimum.tolist() == [True, False, True]

@@ -23,8 +23,9 @@ def test_transitions_have_the_reference_values_at_their_coordinates():
     assert result.alpha_c.dims == ("gamma", "K")
     for gamma, row in zip(gammas, rows, strict=True):
         point = result.sel(gamma=gamma, K=row["K"])
-        for name in ("alpha_s", "alpha_c", "alpha_d", "jump"):
-            assert point[name].item() == pytest.approx(row[name], rel=1e-10, abs=1e-8)
+        for name in ("alpha_s", "alpha_c", "alpha_d"):
+            assert point[name].item() == pytest.approx(row[name], rel=1e-11, abs=0)
+        assert point.jump.item() == pytest.approx(row["jump"], rel=0, abs=1e-9)
 
 
 @pytest.mark.parametrize("bare", [False, True])
@@ -63,7 +64,7 @@ def test_temperature_and_noise_are_dimensions():
     for row in reference("finite_temperature")[:2]:
         point = result.sel(beta=row["beta"], noise_variance=0, alpha=100).squeeze()
         for name in ("alpha_c", "delta", "q", "eps_g"):
-            assert point[name].item() == pytest.approx(row[name], rel=1e-10)
+            assert point[name].item() == pytest.approx(row[name], rel=1e-11, abs=0)
     assert result.alpha_c[0, 1, 0].item() == pytest.approx(69.08748294256, rel=1e-10)
 
 
@@ -85,7 +86,10 @@ def test_a_scan_reaches_into_a_mix_and_leaves_the_closed_form_when_it_must():
     mixed = scm.scan(scm.mix(scm.gelu(), scm.erf(), 0.0), {"g1.mu": [0, 0.5]}, K=5)
     np.testing.assert_allclose(mixed.alpha_c[:, 0], [5.632611383373, 5.843357277953], rtol=1e-10)
     xr.testing.assert_allclose(
-        scm.scan("gelu", {"MU ": (0, 0.5)}, K=5).alpha_c, mixed.alpha_c.rename({"g1.mu": "mu"})
+        scm.scan("gelu", {"MU ": (0, 0.5)}, K=5).alpha_c,
+        mixed.alpha_c.rename({"g1.mu": "mu"}),
+        rtol=1e-12,
+        atol=0,
     )
 
 

@@ -27,7 +27,7 @@ def test_order_parameters_do_not_depend_on_the_order_or_the_idle_signs_of_units(
     Q = np.outer(student, student) * symmetric(1, 0.03)
     found = read([shuffled] * LASTING, even=even, Q=Q)
     for name, value in {"R": R, "S": S, "C": 0.03, "delta": R - S}.items():
-        np.testing.assert_allclose(found[name], value, atol=1e-12)
+        np.testing.assert_allclose(found[name], value, rtol=0, atol=1e-12)
 
 
 def test_a_brief_excursion_is_not_an_antispecialized_state_unless_the_chain_starts_there():

@@ -33,7 +33,7 @@ def test_one_unit_has_the_distribution_of_the_one_dimensional_integral(g, kernel
     samples = result.R_series.sel(draw=slice(0, None)).values.ravel()
     levels = np.linspace(0.02, 0.98, 25)
     below = (samples[:, None] < np.interp(levels, density.cumsum(), R)).mean(axis=0)
-    np.testing.assert_allclose(below, levels, atol=0.018)
+    np.testing.assert_allclose(below, levels, rtol=0, atol=0.018)
 
 
 @pytest.mark.parametrize("inputs", ["gaussian", "binary"])

@@ -36,7 +36,9 @@ def test_the_means_are_those_of_the_time_series_after_the_warmup(result):
     assert result.R_series.dims == ("alpha", "dataset", "chain", "draw")
     assert list(result.draw.values) == list(range(-25, 43))
     measured = result.R_series.sel(draw=slice(0, None))
-    np.testing.assert_allclose(result.R, measured.mean(["dataset", "chain", "draw"]))
+    np.testing.assert_allclose(
+        result.R, measured.mean(["dataset", "chain", "draw"]), rtol=1e-12, atol=0
+    )
     np.testing.assert_array_equal(result.R_matrix[..., 0, 0], result.R_series[..., -1])
 
 
@@ -105,7 +107,9 @@ def test_the_plot_puts_the_points_on_the_theory_and_leaves_unmixed_ones_hollow(r
     assert hollow.get_markerfacecolor() == "white"
     alpha, R = max((line.get_xydata() for line in ax.lines), key=len).T
     # For one ReLU unit, α = R / ((1 − R²) k′(R)).
-    np.testing.assert_allclose(alpha, R / (1 - R**2) / (1 / 4 + np.arcsin(R) / (2 * np.pi)))
+    np.testing.assert_allclose(
+        alpha, R / (1 - R**2) / (1 / 4 + np.arcsin(R) / (2 * np.pi)), rtol=1e-12, atol=0
+    )
 
 
 def test_the_plot_asks_for_a_model_that_it_cannot_import(result):

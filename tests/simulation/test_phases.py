@@ -41,9 +41,9 @@ def test_the_antispecialized_state_of_gelu_decays_and_is_not_called_mixed():
         )
     assert result.status == scm.Status.INACCURATE
     delta = result.delta_series.values[0]
-    np.testing.assert_allclose(delta[:, 0], -0.9, atol=1e-9)
+    np.testing.assert_allclose(delta[:, 0], -0.9, rtol=0, atol=1e-9)
     # The specialized state has Δ = 0.5732.
-    np.testing.assert_allclose(delta[:, -50:].mean(axis=1), 0.5732, atol=0.05)
+    np.testing.assert_allclose(delta[:, -50:].mean(axis=1), 0.5732, rtol=0, atol=0.05)
 
 
 def test_training_error_lies_below_the_noisy_test_error_at_finite_temperature():

@@ -39,7 +39,10 @@ def test_the_bayes_optimal_student_has_q_equal_to_delta():
 def test_the_bayes_optimal_gelu_has_mirrored_branches():
     curve = scm.learning_curve(wide("gelu", 5, 0.2), [5, 9, 20, 100])
     np.testing.assert_allclose(
-        curve.delta.sel(branch="antispecialized"), -curve.delta.sel(branch="specialized")
+        curve.delta.sel(branch="antispecialized"),
+        -curve.delta.sel(branch="specialized"),
+        rtol=1e-12,
+        atol=0,
     )
     assert np.isnan(
         scm.free_energy_per_unit(wide("gelu", 5), 20, 0.9, 0, 0, q=[-0.5, 0.1, 1])

@@ -92,8 +92,8 @@ def test_a_single_unit_sits_at_the_lowest_point_over_R(g):
     R = np.linspace(0, 1, 20001)[:-1, None]
     profile = alpha * np.asarray(scm.kernel(g, 1.0) - scm.kernel(g, R)) - np.log1p(-(R**2)) / 2
     state = scm.solve(model, alpha)
-    np.testing.assert_allclose(state.R, R[profile.argmin(axis=0), 0], atol=1e-4)
-    np.testing.assert_allclose(state.free_energy, profile.min(axis=0), atol=1e-5)
+    np.testing.assert_allclose(state.R, R[profile.argmin(axis=0), 0], rtol=0, atol=1e-4)
+    np.testing.assert_allclose(state.free_energy, profile.min(axis=0), rtol=0, atol=1e-5)
     assert np.isnan(state.delta).all()
 
 
@@ -125,7 +125,9 @@ def test_a_wavy_activation_jumps_a_second_time():
     onset = scm.transition(model)
     assert (onset.order, onset.n_transitions) == (scm.Order.CONTINUOUS, 2)
     assert onset.alpha_c == pytest.approx(7.18, abs=0.005)
-    np.testing.assert_allclose(scm.solve(model, [8.95, 8.97]).delta, [0.52, 0.88], atol=0.01)
+    np.testing.assert_allclose(
+        scm.solve(model, [8.95, 8.97]).delta, [0.52, 0.88], rtol=0, atol=0.01
+    )
 
 
 @pytest.mark.parametrize(("high", "count"), [(0.05, 2), (0.42, 3), (1.5, 1)])

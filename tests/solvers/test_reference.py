@@ -11,8 +11,8 @@ import gelu_scm_jax as scm
 def test_transition(row):
     onset = scm.transition(scm.Committee(row["activation"], row["K"]))
     for name in ("alpha_s", "alpha_c", "alpha_d"):
-        assert getattr(onset, name) == pytest.approx(row[name], rel=1e-10)
-    assert onset.jump == pytest.approx(row["jump"], abs=1e-8)
+        assert getattr(onset, name) == pytest.approx(row[name], rel=1e-11, abs=0)
+    assert onset.jump == pytest.approx(row["jump"], rel=0, abs=1e-9)
     window = (row["alpha_d"] - row["alpha_s"]) / row["alpha_c"]
     expected = "discontinuous" if window > 0.01 else "weakly_discontinuous"
     assert str(scm.Order(int(onset.order))) == ("continuous" if row["jump"] < 1e-6 else expected)
@@ -22,20 +22,22 @@ def test_transition(row):
 @pytest.mark.parametrize("row", reference("states"), ids=row_id)
 def test_state(row):
     state = scm.solve(scm.Committee(row["activation"], row["K"]), row["alpha"], row["branch"])
-    np.testing.assert_allclose([state.R, state.S, state.C], [row[c] for c in "RSC"], atol=1e-11)
-    assert state.eps_g == pytest.approx(row["eps_g"], rel=1e-10)
+    np.testing.assert_allclose(
+        [state.R, state.S, state.C], [row[c] for c in "RSC"], rtol=0, atol=1e-13
+    )
+    assert state.eps_g == pytest.approx(row["eps_g"], rel=1e-12, abs=0)
     free_energy = state.free_energy_per_unit if math.isinf(row["K"]) else state.free_energy
-    assert free_energy == pytest.approx(row["free_energy"], rel=1e-10)
-    assert state.q == pytest.approx(float(state.delta**2))
+    assert free_energy == pytest.approx(row["free_energy"], rel=1e-12, abs=0)
+    assert state.q == pytest.approx(float(state.delta**2), rel=1e-15, abs=0)
 
 
 @pytest.mark.parametrize("row", reference("finite_temperature"), ids=row_id)
 def test_finite_temperature(row):
     model = scm.Committee(row["activation"], math.inf, None, row["beta"], row["noise_variance"])
-    assert scm.transition(model).alpha_c == pytest.approx(row["alpha_c"], rel=1e-10)
+    assert scm.transition(model).alpha_c == pytest.approx(row["alpha_c"], rel=1e-11, abs=0)
     state = scm.solve(model, row["alpha"])
     for name in ("delta", "q", "eps_g", "free_energy_per_unit"):
-        assert getattr(state, name) == pytest.approx(row[name], rel=1e-10)
+        assert getattr(state, name) == pytest.approx(row[name], rel=1e-11, abs=0)
 
 
 @pytest.mark.parametrize("K", [2, 5, math.inf])

@@ -49,7 +49,7 @@ def test_reverse_gradients_of_the_transition():
     for x in np.array([[1.0, 5.0], [4.0, 3.5], [0.1, 20.0]]):
         expected = central_difference(lambda y, x=x: onset(*(x * y)), np.ones(2))
         np.testing.assert_allclose(np.stack(jacobian(*x), 1) * x, expected, rtol=1e-7, atol=1e-6)
-    np.testing.assert_allclose(jacobian(math.sqrt(2), math.inf), 0, atol=1e-10)
+    np.testing.assert_allclose(jacobian(math.sqrt(2), math.inf), 0, rtol=0, atol=1e-10)
     np.testing.assert_array_equal([jacobian(1.0, 1.0), jacobian(0.0, 5.0)], 0)
     assert np.isnan(jacobian(math.nan, 5.0)[0]).all()
 

@@ -35,7 +35,9 @@ def test_generalization_error_is_the_formula_and_vanishes_at_the_teacher():
     model = scm.Committee(scm.gelu(), 4)
     R, S, C = np.random.default_rng(0).uniform(-1, 1, (3, 50))
     expected = plain_error(gelu_kernel, 4, R, S, C)
-    np.testing.assert_allclose(scm.generalization_error(model, R, S, C), expected, atol=1e-13)
+    np.testing.assert_allclose(
+        scm.generalization_error(model, R, S, C), expected, rtol=0, atol=1e-13
+    )
     assert abs(scm.generalization_error(model, 1, 0, 0)) < 1e-100
     assert np.isnan(scm.generalization_error(model, 1.01, 0, 0))
 
