@@ -25,10 +25,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 import gelu_scm_jax as scm
-from gelu_scm_jax.solvers.search.catalog import Catalog
-from gelu_scm_jax.solvers.search.inputs import generator
-from gelu_scm_jax.solvers.search.newton import GRADIENT_TOLERANCE, Point, evaluate, newton
-from gelu_scm_jax.solvers.search.space import Landscape, free_objective, random_starts, to_overlaps
+from gelu_scm_jax.solvers.general.catalog import Catalog
+from gelu_scm_jax.solvers.general.inputs import generator
+from gelu_scm_jax.solvers.general.newton import GRADIENT_TOLERANCE, Evaluation, evaluate, newton
+from gelu_scm_jax.solvers.general.space import Surface, free_objective, random_starts, to_overlaps
 from gelu_scm_jax.theory.model import kernel_table
 
 ALPHA, WIDTH, LARGE_WIDTH, SEED = 12.0, 8, 32, 0
@@ -44,7 +44,7 @@ def timed(run: Callable[[], Any], repeats: int = 1) -> tuple[Any, float, float]:
     return result, *np.median(seconds, axis=0)
 
 
-def scipy_loop(landscape: Landscape, function: Callable[..., Any], starts: Any) -> list[Point]:
+def scipy_loop(surface: Surface, function: Callable[..., Any], starts: Any) -> list[Evaluation]:
     def value_and_grad(free: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = function(free)
         return float(value), np.asarray(gradient)
@@ -53,13 +53,13 @@ def scipy_loop(landscape: Landscape, function: Callable[..., Any], starts: Any) 
     ends = [
         minimize(value_and_grad, x, jac=True, method="L-BFGS-B", options=options) for x in starts
     ]
-    return [evaluate(landscape, to_overlaps(end.x, landscape.shape)) for end in ends]
+    return [evaluate(surface, to_overlaps(end.x, surface.shape)) for end in ends]
 
 
-def polish_and_merge(landscape: Landscape, ends: list[Point]) -> tuple[Catalog, list[Point]]:
+def polish_and_merge(surface: Surface, ends: list[Evaluation]) -> tuple[Catalog, list[Evaluation]]:
     """L-BFGS-B stops where rounding hides the decrease of βf, so it gets the search's polish."""
-    catalog = Catalog(landscape, generator(SEED))
-    points = [point for end in ends if (point := newton(landscape, end, downhill=True))]
+    catalog = Catalog(surface, generator(SEED))
+    points = [point for end in ends if (point := newton(surface, end, downhill=True))]
     for point in points:
         catalog.entry(point)
     return catalog, points
@@ -67,17 +67,17 @@ def polish_and_merge(landscape: Landscape, ends: list[Point]) -> tuple[Catalog, 
 
 def compare(count: int, repeats: int) -> None:
     model = scm.Committee(scm.gelu(), WIDTH)
-    landscape = Landscape(jax.block_until_ready(kernel_table(model)), ALPHA, (WIDTH, WIDTH))
+    surface = Surface(jax.block_until_ready(kernel_table(model)), ALPHA, (WIDTH, WIDTH))
     search = partial(scm.search, model, ALPHA, SEED, starts=count, progress=False)
     _, first, _ = timed(search)
     minima, wall, cpu = timed(search, repeats)
 
-    starts = random_starts(generator(SEED), count, landscape.shape)
-    objective = partial(free_objective, table=landscape.table, alpha=ALPHA, shape=landscape.shape)
+    starts = random_starts(generator(SEED), count, surface.shape)
+    objective = partial(free_objective, table=surface.table, alpha=ALPHA, shape=surface.shape)
     function = jax.jit(jax.value_and_grad(objective))
     _, compiling, _ = timed(lambda: jax.block_until_ready(function(starts[0])))
-    ends, loop_wall, loop_cpu = timed(lambda: scipy_loop(landscape, function, starts), repeats)
-    (catalog, points), *polish = timed(lambda: polish_and_merge(landscape, ends), repeats)
+    ends, loop_wall, loop_cpu = timed(lambda: scipy_loop(surface, function, starts), repeats)
+    (catalog, points), *polish = timed(lambda: polish_and_merge(surface, ends), repeats)
 
     def row(name: str, compiling: float, wall: float, cpu: float, found: list[Any]) -> None:
         gradient = max(point.gradient_norm for point in found)

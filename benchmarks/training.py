@@ -21,9 +21,9 @@ import numpy as np
 import torch
 
 import gelu_scm_jax as scm
-from gelu_scm_jax.networks.dense import Network
-from gelu_scm_jax.networks.presets import PRESETS, Problem, prepare
-from gelu_scm_jax.networks.runs import Run, epochs_of
+from gelu_scm_jax.networks.models.dense import Network
+from gelu_scm_jax.networks.training.presets import PRESETS, Problem, prepare
+from gelu_scm_jax.networks.training.runs import Run, epochs_of
 
 CASES = [
     ("mnist-classifier", "gelu", 0.0),

@@ -19,12 +19,13 @@ from gelu_scm_jax.activations import (
     tanh,
 )
 from gelu_scm_jax.kernels import hermite_coefficients, kernel, kernel_error
-from gelu_scm_jax.scans import learning_curve, load, save, scan
+from gelu_scm_jax.results.files import load, save
+from gelu_scm_jax.results.records import State, Transition
+from gelu_scm_jax.scans import learning_curve, scan
 from gelu_scm_jax.simulation import simulate
-from gelu_scm_jax.solvers.api import alpha_of_delta, solve, transition
-from gelu_scm_jax.solvers.records import State, Transition
-from gelu_scm_jax.solvers.search import StationaryPoint, search
+from gelu_scm_jax.solvers.general.search import StationaryPoint, search
 from gelu_scm_jax.solvers.stability import Stability, stability
+from gelu_scm_jax.solvers.symmetric.api import alpha_of_delta, solve, transition
 from gelu_scm_jax.support.codes import Order, Status
 from gelu_scm_jax.support.errors import InputError, ResultWarning
 from gelu_scm_jax.support.version import __version__

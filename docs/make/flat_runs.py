@@ -5,7 +5,7 @@ from pathlib import Path
 import xarray as xr
 
 from gelu_scm_jax.networks import flat_minima
-from gelu_scm_jax.scans.results import load, save
+from gelu_scm_jax.results.files import load, save
 
 FOLDER = Path(__file__).parents[2] / "build" / "flat-minima"
 # A seed draws its own points, so these share none with the seeds that are reported.

@@ -19,7 +19,7 @@ import gelu_scm_jax as scm
 from gelu_scm_jax.cli.output import print_table
 from gelu_scm_jax.plots import style
 from gelu_scm_jax.plots.simulation import plot_simulation
-from gelu_scm_jax.scans.results import load
+from gelu_scm_jax.results.files import load
 from gelu_scm_jax.support.files import atomic
 
 DOCS = Path(__file__).parents[1]

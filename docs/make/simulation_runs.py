@@ -15,7 +15,7 @@ from pathlib import Path
 import xarray as xr
 
 import gelu_scm_jax as scm
-from gelu_scm_jax.scans.results import load, save
+from gelu_scm_jax.results.files import load, save
 
 FOLDER = Path(__file__).parent / "simulation_results"
 ALPHAS = {

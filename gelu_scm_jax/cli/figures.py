@@ -17,9 +17,9 @@ def run(
     out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("figures"),
 ) -> None:
     """Draw the six figures of the GELU study, and check the published claims."""
-    from gelu_scm_jax.plots.study import FIGURES
     from gelu_scm_jax.plots.style import save_figure
-    from gelu_scm_jax.scans.study import claims
+    from gelu_scm_jax.studies.figures import FIGURES
+    from gelu_scm_jax.studies.gelu import claims
 
     out, suffixes = output_folder(out), (".png", ".pdf", ".csv")
     for name in FIGURES:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gelu_scm_jax.scans.results import check_result_path, save
+from gelu_scm_jax.results.files import check_result_path, save
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -20,7 +20,7 @@ from gelu_scm_jax.cli.train import (
     parse_seeds,
     with_range,
 )
-from gelu_scm_jax.networks.flat_runs import ALGORITHMS
+from gelu_scm_jax.networks.flatness.runs import ALGORITHMS
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,7 +7,7 @@ import typer
 
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
-from gelu_scm_jax.scans import load
+from gelu_scm_jax.results.files import load
 
 
 def run(

@@ -9,7 +9,7 @@ import typer
 from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.output import model_fields, print_json, print_table
-from gelu_scm_jax.solvers.search import search
+from gelu_scm_jax.solvers.general.search import search
 from gelu_scm_jax.theory.model import Committee
 
 COLUMNS = (

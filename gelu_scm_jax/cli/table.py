@@ -7,7 +7,7 @@ import typer
 from gelu_scm_jax.activations import BUILTINS, activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.output import print_table
-from gelu_scm_jax.solvers.api import transition
+from gelu_scm_jax.solvers.symmetric.api import transition
 from gelu_scm_jax.theory.model import Committee
 
 COLUMNS = ("alpha_s", "alpha_c", "alpha_d", "jump", "order", "status")

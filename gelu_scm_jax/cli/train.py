@@ -11,7 +11,7 @@ from gelu_scm_jax import networks
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
 from gelu_scm_jax.cli.options import Overwrite, parse_grid
 from gelu_scm_jax.cli.output import print_table
-from gelu_scm_jax.networks.presets import PRESETS, RATES
+from gelu_scm_jax.networks.training.presets import PRESETS, RATES
 from gelu_scm_jax.support.errors import choose
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array
 
 from gelu_scm_jax.activations import Activation
-from gelu_scm_jax.kernels.backend import namespace
 from gelu_scm_jax.kernels.table import TERMS
+from gelu_scm_jax.numerics.arrays import namespace
 from gelu_scm_jax.support.checks import is_traced
 
 

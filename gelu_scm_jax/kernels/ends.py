@@ -17,12 +17,12 @@ import numpy as np
 from jax import Array
 from numpy.polynomial import legendre
 
-from gelu_scm_jax.kernels.backend import namespace, on_host, stop_gradient, while_loop
 from gelu_scm_jax.kernels.features import MAX_PANELS, REACH
 from gelu_scm_jax.kernels.series import SPLIT_NODES, Series
 from gelu_scm_jax.kernels.table import node_gaps
-from gelu_scm_jax.support.piecewise import NODES, Piecewise, interpolate
-from gelu_scm_jax.support.polynomials import horner
+from gelu_scm_jax.numerics.arrays import namespace, on_host, stop_gradient, while_loop
+from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, interpolate
+from gelu_scm_jax.numerics.polynomials import horner
 
 # The table's outer levels, up to |c| = 0.89, are left to the Hermite series.
 FIRST_LEVEL = 3

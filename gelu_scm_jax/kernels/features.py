@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from numpy.polynomial import chebyshev
 
-from gelu_scm_jax.kernels.backend import namespace, while_loop
+from gelu_scm_jax.numerics.arrays import namespace, while_loop
 
 Function = Callable[[Any], Any]
 

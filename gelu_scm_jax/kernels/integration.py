@@ -9,11 +9,9 @@ import numpy as np
 from jax import Array
 
 from gelu_scm_jax.activations import Activation
-from gelu_scm_jax.kernels.backend import namespace, on_host, promptly, stop_gradient
 from gelu_scm_jax.kernels.closed_forms import closed_form
 from gelu_scm_jax.kernels.ends import FIRST_LEVEL, end_slopes
 from gelu_scm_jax.kernels.features import Fault, Features
-from gelu_scm_jax.kernels.forward import in_forward_mode
 from gelu_scm_jax.kernels.panels import evaluate, panels_of
 from gelu_scm_jax.kernels.series import (
     SERIES_TERMS,
@@ -23,6 +21,8 @@ from gelu_scm_jax.kernels.series import (
     split_rule,
 )
 from gelu_scm_jax.kernels.table import KernelTable, build_panels, node_gaps
+from gelu_scm_jax.numerics.arrays import namespace, on_host, promptly, stop_gradient
+from gelu_scm_jax.numerics.jacobians import in_forward_mode
 from gelu_scm_jax.support.checks import is_traced
 from gelu_scm_jax.support.codes import Status
 

@@ -10,8 +10,8 @@ from jax import Array
 
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.activations.base import declared_kinks
-from gelu_scm_jax.kernels.backend import on_host
 from gelu_scm_jax.kernels.features import PROBES, Features, Function, find_features
+from gelu_scm_jax.numerics.arrays import on_host
 from gelu_scm_jax.support.checks import is_traced
 
 _AUDIT_REACH = 6.5

@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from gelu_scm_jax.kernels.backend import namespace, scan, stop_gradient
-from gelu_scm_jax.support.polynomials import gauss_legendre
+from gelu_scm_jax.numerics.arrays import namespace, scan, stop_gradient
+from gelu_scm_jax.numerics.polynomials import gauss_legendre
 
 # Enough for three derivatives of a kinked activation's kernel at |c| ≤ SERIES_REACH.
 SERIES_TERMS = 320

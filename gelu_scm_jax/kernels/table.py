@@ -19,8 +19,8 @@ from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from gelu_scm_jax.kernels.backend import namespace
-from gelu_scm_jax.support.polynomials import chebyshev_nodes, horner, power_coefficients
+from gelu_scm_jax.numerics.arrays import namespace
+from gelu_scm_jax.numerics.polynomials import chebyshev_nodes, horner, power_coefficients
 
 TERMS = 14
 LEVELS = 27

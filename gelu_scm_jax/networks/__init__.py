@@ -1,9 +1,9 @@
 """Trained networks: the GELU benchmarks and flat minimum search."""
 
-from gelu_scm_jax.networks.comparison import train
-from gelu_scm_jax.networks.flat_descent import flat_minimum_search
-from gelu_scm_jax.networks.flat_study import flat_minima
-from gelu_scm_jax.networks.flatness import box_widths, output_hessian, regularizer
+from gelu_scm_jax.networks.flatness.descent import flat_minimum_search
+from gelu_scm_jax.networks.flatness.measures import box_widths, output_hessian, regularizer
+from gelu_scm_jax.networks.flatness.study import flat_minima
+from gelu_scm_jax.networks.training.comparison import train
 
 __all__ = [
     "box_widths",

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from gelu_scm_jax.plots.style import axes_or_new
-from gelu_scm_jax.solvers.search.unit_order import sort_units
+from gelu_scm_jax.results.unit_order import sort_units
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
 

@@ -11,7 +11,7 @@ from gelu_scm_jax.plots.flatness import flatness_figure
 from gelu_scm_jax.plots.scans import plot_phase_diagram, plot_transitions, slices, varying
 from gelu_scm_jax.plots.simulation import plot_simulation
 from gelu_scm_jax.plots.training import training_figure
-from gelu_scm_jax.scans.variables import ONSET
+from gelu_scm_jax.results.variables import ONSET
 from gelu_scm_jax.support.errors import InputError, choose
 from gelu_scm_jax.theory.model import Committee
 

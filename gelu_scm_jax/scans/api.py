@@ -12,7 +12,7 @@ from gelu_scm_jax.scans.compute import device_sizes
 from gelu_scm_jax.scans.grid import Block, block_shape, blocks, checked_grid
 from gelu_scm_jax.scans.store import InMemory, InStore
 from gelu_scm_jax.scans.workers import computed_blocks
-from gelu_scm_jax.solvers.api import report_counts
+from gelu_scm_jax.solvers.symmetric.api import report_counts
 from gelu_scm_jax.support.codes import Status
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.files import PathLike

@@ -11,12 +11,12 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from gelu_scm_jax.kernels.api import METHODS, compute_table, tabulate
-from gelu_scm_jax.scans import variables
+from gelu_scm_jax.results import variables
 from gelu_scm_jax.scans.grid import Grid
-from gelu_scm_jax.solvers.ansatz.branch import tabulate_branch
-from gelu_scm_jax.solvers.ansatz.onset import find_transition
-from gelu_scm_jax.solvers.ansatz.states import Choice, describe, locate
-from gelu_scm_jax.solvers.ansatz.unspecialized import sketch_unspecialized
+from gelu_scm_jax.solvers.symmetric.branch import tabulate_branch
+from gelu_scm_jax.solvers.symmetric.onset import find_transition
+from gelu_scm_jax.solvers.symmetric.states import Choice, describe, locate
+from gelu_scm_jax.solvers.symmetric.unspecialized import sketch_unspecialized
 from gelu_scm_jax.theory.landscape import Landscape
 from gelu_scm_jax.theory.model import landscape_of
 

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from gelu_scm_jax.scans import variables
-from gelu_scm_jax.solvers.ansatz.core import states_of, transition_of
-from gelu_scm_jax.solvers.api import report
-from gelu_scm_jax.solvers.mismatched import mismatched_curve
-from gelu_scm_jax.solvers.records import BRANCHES
+from gelu_scm_jax.results import variables
+from gelu_scm_jax.results.provenance import attributes
+from gelu_scm_jax.results.records import BRANCHES
+from gelu_scm_jax.solvers.general.curves import mismatched_curve
 from gelu_scm_jax.solvers.stability import is_stable
+from gelu_scm_jax.solvers.symmetric.api import report
+from gelu_scm_jax.solvers.symmetric.core import states_of, transition_of
 from gelu_scm_jax.support.checks import axis, is_traced
 from gelu_scm_jax.support.errors import InputError
-from gelu_scm_jax.support.provenance import attributes
 from gelu_scm_jax.theory.model import (
     Committee,
     build_landscape,

@@ -11,10 +11,10 @@ import numpy as np
 from gelu_scm_jax.activations import Activation, ActivationLike, activation
 from gelu_scm_jax.activations.base import parameter_name
 from gelu_scm_jax.kernels.api import resolve_method, tabulate
-from gelu_scm_jax.scans import variables
+from gelu_scm_jax.results import variables
+from gelu_scm_jax.results.provenance import attributes
 from gelu_scm_jax.support.checks import axis, is_traced, number, numbers
 from gelu_scm_jax.support.errors import InputError
-from gelu_scm_jax.support.provenance import attributes
 from gelu_scm_jax.theory.model import require_solvable_temperature
 
 MAX_POINTS = 10**11

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gelu_scm_jax.scans import variables
+from gelu_scm_jax.results import variables
+from gelu_scm_jax.results.files import check_result_path, load
 from gelu_scm_jax.scans.grid import Block, Grid
-from gelu_scm_jax.scans.results import check_result_path, load
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.files import PathLike, as_path, atomic
 from gelu_scm_jax.support.machine import host_memory

@@ -13,7 +13,7 @@ from gelu_scm_jax.activations import Activation
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Task:
+class Lesson:
     """A teacher and its examples, of which there are none at β = 0."""
 
     teacher: Float[Array, "M N"]
@@ -37,7 +37,7 @@ def output(
     return math.sqrt(M) / K * g(fields).sum(axis=0).astype(float)
 
 
-def error_on_examples(g: Activation, weights: Float[Array, "K N"], task: Task) -> Array:
+def error_on_examples(g: Activation, weights: Float[Array, "K N"], task: Lesson) -> Array:
     """Half the squared error, per example."""
     return jnp.mean((output(g, weights, task.inputs, len(task.teacher)) - task.labels) ** 2) / 2
 

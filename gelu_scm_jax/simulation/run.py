@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gelu_scm_jax.results.provenance import attributes
 from gelu_scm_jax.simulation.chains import chunk_starts, run_chains
 from gelu_scm_jax.simulation.memory import require_memory
 from gelu_scm_jax.simulation.results import label_run, warn_of_doubts
@@ -17,7 +18,6 @@ from gelu_scm_jax.simulation.tasks import input_type
 from gelu_scm_jax.support.checks import axis
 from gelu_scm_jax.support.errors import import_extra
 from gelu_scm_jax.support.progress import progress_bar
-from gelu_scm_jax.support.provenance import attributes
 from gelu_scm_jax.theory.model import Committee, kernel_table, model_attributes, warn_if_inaccurate
 
 if TYPE_CHECKING:

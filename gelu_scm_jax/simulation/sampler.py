@@ -22,7 +22,7 @@ from numpy.random import Generator
 
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.kernels import KernelTable
-from gelu_scm_jax.simulation.network import Task, error_on_examples, on_spheres, overlaps
+from gelu_scm_jax.simulation.network import Lesson, error_on_examples, on_spheres, overlaps
 from gelu_scm_jax.simulation.settings import CHUNK, Settings
 from gelu_scm_jax.support.errors import import_extra
 from gelu_scm_jax.theory.matrix import matrix_generalization_error
@@ -46,7 +46,7 @@ class Gibbs:
     unit: Activation | KernelTable
     strength: float
 
-    def loss(self, weights: Float[Array, "K N"], task: Task) -> Array:
+    def loss(self, weights: Float[Array, "K N"], task: Lesson) -> Array:
         if isinstance(self.unit, Activation):
             return error_on_examples(self.unit, weights, task)
         return matrix_generalization_error(self.unit, *overlaps(weights, task.teacher))
@@ -75,7 +75,7 @@ def _log_density_of_lengths(vectors: Array) -> Array:
     return jnp.sum(REPULSION * jnp.log(squares) - squares) / 2
 
 
-def _log_density(gibbs: Gibbs, task: Task, position: Array) -> Array:
+def _log_density(gibbs: Gibbs, task: Lesson, position: Array) -> Array:
     vectors = _free_vectors(position)
     return _log_density_of_lengths(vectors) - gibbs.strength * gibbs.loss(on_spheres(vectors), task)
 
@@ -101,7 +101,7 @@ def start_chains(weights: Float[np.ndarray, "dataset chain K N"]) -> Chain:
 
 
 def _move(
-    key: Array, chain: Chain, task: Task, gibbs: Gibbs, draw: Array, warmup: int, steps: Array
+    key: Array, chain: Chain, task: Lesson, gibbs: Gibbs, draw: Array, warmup: int, steps: Array
 ) -> tuple[Chain, Array]:
     """One draw of one chain, and its chance of acceptance. The tuning is frozen from draw 0 on."""
     kernel = import_extra("blackjax", "sampling").hmc.build_kernel()
@@ -136,7 +136,7 @@ def _observe(gibbs: Gibbs, state: Any, teacher: Array) -> dict[str, Array]:
 
 
 def advance(
-    rng: Generator, chains: Chain, gibbs: Gibbs, tasks: Task, first: int, settings: Settings
+    rng: Generator, chains: Chain, gibbs: Gibbs, tasks: Lesson, first: int, settings: Settings
 ) -> tuple[Chain, Array, dict[str, Array]]:
     """CHUNK draws, numbered from `first`; the warm-up's numbers are negative.
 
@@ -153,12 +153,14 @@ def advance(
 
 @jax.jit
 def _advance(
-    chains: Chain, gibbs: Gibbs, tasks: Task, warmup: int, plan: tuple[Array, Array, Array]
+    chains: Chain, gibbs: Gibbs, tasks: Lesson, warmup: int, plan: tuple[Array, Array, Array]
 ) -> tuple[Chain, Array, dict[str, Array]]:
     def one_draw(chains: Chain, planned: tuple[Array, ...]) -> tuple[Chain, dict[str, Array]]:
         keys, draw, steps = planned
 
-        def one_chain(key_data: Array, chain: Chain, task: Task) -> tuple[Chain, dict[str, Array]]:
+        def one_chain(
+            key_data: Array, chain: Chain, task: Lesson
+        ) -> tuple[Chain, dict[str, Array]]:
             key = jax.random.wrap_key_data(key_data, impl="threefry2x32")
             chain, acceptance = _move(key, chain, task, gibbs, draw, warmup, steps)
             return chain, {**_observe(gibbs, chain.state, task.teacher), "acceptance": acceptance}

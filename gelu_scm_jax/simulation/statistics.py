@@ -14,7 +14,7 @@ MIN_EFFECTIVE_SAMPLES = 100
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Average:
     mean: float
     error: float
     effective_samples: float
@@ -38,7 +38,7 @@ def standard_error(independent: np.ndarray) -> float:
     return independent.std(ddof=1) / np.sqrt(independent.size) if independent.size > 1 else 0.0
 
 
-def estimate(series: Float[np.ndarray, "dataset chain draw"]) -> Estimate:
+def estimate(series: Float[np.ndarray, "dataset chain draw"]) -> Average:
     """The mean over data sets, chains and draws.
 
     The spread of the data sets' means contains both the disorder and the thermal noise. From few
@@ -48,7 +48,7 @@ def estimate(series: Float[np.ndarray, "dataset chain draw"]) -> Estimate:
     # A chain that never moved has no variance to diagnose.
     effective_samples = np.maximum(np.nan_to_num(effective_samples), 1)
     thermal = np.sqrt(np.sum(series.var(axis=(1, 2), ddof=1) / effective_samples)) / len(series)
-    return Estimate(
+    return Average(
         mean=series.mean(),
         error=max(thermal, standard_error(series.mean(axis=(1, 2)))),
         effective_samples=effective_samples.sum(),

@@ -14,7 +14,7 @@ from jaxtyping import Float
 from numpy.random import Generator
 
 from gelu_scm_jax.activations import Activation
-from gelu_scm_jax.simulation.network import Task, error_on_examples, on_spheres, output
+from gelu_scm_jax.simulation.network import Lesson, error_on_examples, on_spheres, output
 from gelu_scm_jax.simulation.settings import TEST_BATCH, Settings
 from gelu_scm_jax.theory.model import Committee
 
@@ -50,7 +50,7 @@ def draw_students(
 
 def draw_training_tasks(
     rng: Generator, model: Committee, examples: int, settings: Settings
-) -> Task:
+) -> Lesson:
     """A teacher and its examples for each data set, along the first axis."""
     teachers, dtype = _draw_teachers(rng, settings), input_type(model.g, model.beta, examples)
     noise_variance = float(model.noise_variance)
@@ -65,7 +65,7 @@ def _draw_tasks(
     inputs: str,
     dtype: Any,
     noise_variance: float = 0.0,
-) -> Task:
+) -> Lesson:
     datasets, _, N = teachers.shape
     shape = (datasets, N, examples)
     if inputs == "binary":
@@ -75,7 +75,7 @@ def _draw_tasks(
     labels = math.sqrt(noise_variance) * rng.standard_normal((datasets, examples))
     if examples:
         labels += np.asarray(_clean_labels(g, teachers, points))
-    return Task(jax.device_put(teachers), points, jax.device_put(labels))
+    return Lesson(jax.device_put(teachers), points, jax.device_put(labels))
 
 
 @jax.jit
@@ -87,7 +87,7 @@ def error_on_fresh_inputs(
     rng: Generator,
     g: Activation,
     weights: Float[Array, "dataset chain K N"],
-    tasks: Task,
+    tasks: Lesson,
     inputs: str,
 ) -> Float[np.ndarray, " dataset"]:
     """ε_g measured without the kernel, on new inputs with clean labels, averaged over chains."""

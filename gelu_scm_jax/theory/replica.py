@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gelu_scm_jax.support.polynomials import horner
+from gelu_scm_jax.numerics.polynomials import horner
 from gelu_scm_jax.theory.landscape import Landscape, Observables, Point
 
 _STARTS = 7

@@ -7,7 +7,7 @@ from gelu_scm_jax import cli
 from gelu_scm_jax.networks import train
 from gelu_scm_jax.plots.flatness import plot_flatness
 from gelu_scm_jax.plots.training import plot_training
-from gelu_scm_jax.scans.results import load
+from gelu_scm_jax.results.files import load
 
 TRAIN = "train mnist-classifier --data d.npz --widths 8 --batch-size 30 --dropout 0 --epochs 3"
 

@@ -8,7 +8,7 @@ import gelu_scm_jax as scm
 from gelu_scm_jax import plots
 from gelu_scm_jax.plots.results import figure_of
 from gelu_scm_jax.plots.style import new_figure
-from gelu_scm_jax.solvers.profile import free_energy_profile
+from gelu_scm_jax.solvers.symmetric.profile import free_energy_profile
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import gelu_scm_jax as scm
 from gelu_scm_jax.cli import main
 from gelu_scm_jax.plots.simulation import plot_simulation
 from gelu_scm_jax.plots.style import new_figure
-from gelu_scm_jax.scans.results import load
+from gelu_scm_jax.results.files import load
 from gelu_scm_jax.simulation.tasks import input_type
 
 MODEL = scm.Committee("relu", 1)

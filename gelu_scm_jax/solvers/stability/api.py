@@ -9,10 +9,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from gelu_scm_jax.kernels import KernelTable
-from gelu_scm_jax.solvers.api import solve
-from gelu_scm_jax.solvers.records import Record, State
-from gelu_scm_jax.solvers.stability.blocks import Block, hessian_blocks
+from gelu_scm_jax.results.records import Record, State
+from gelu_scm_jax.solvers.stability.blocks import HessianBlock, hessian_blocks
 from gelu_scm_jax.solvers.stability.forms import eigenvalues, is_positive
+from gelu_scm_jax.solvers.symmetric.api import solve
 from gelu_scm_jax.support.checks import is_traced, numbers
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.theory.matrix import require_high_temperature
@@ -94,7 +94,7 @@ def is_stable(
         return reduce(operator.and_, (is_positive(b.squares(b.resolution)) for b in blocks))
 
 
-def spectrum(blocks: list[Block]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def spectrum(blocks: list[HessianBlock]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Ascending eigenvalues, with their multiplicities and sectors, for states of one whole K."""
     parts, multiplicities, sectors = [], [], []
     for block in blocks:

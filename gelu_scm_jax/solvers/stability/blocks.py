@@ -28,7 +28,7 @@ Term = tuple[Any, list[Any]]
 
 
 @dataclass(frozen=True)
-class Block:
+class HessianBlock:
     """The form Σ terms + Σ diagonal_i x_i² in orthonormal coordinates.
 
     Each number is an array over states. At small K some coordinates are not `present`; they are
@@ -48,7 +48,9 @@ class Block:
         return self.terms + [(d + shift, row) for d, row in zip(self.diagonal, units, strict=True)]
 
 
-def hessian_blocks(table: KernelTable, K: Any, alpha: Any, R: Any, S: Any, C: Any) -> list[Block]:
+def hessian_blocks(
+    table: KernelTable, K: Any, alpha: Any, R: Any, S: Any, C: Any
+) -> list[HessianBlock]:
     """The blocks in the coordinates R_in and Q_ik with i < k. The arguments broadcast."""
     # Concrete states take NumPy, which has nothing to compile.
     xp: Any = jnp if is_traced((table, K, alpha, R, S, C)) else np
@@ -83,10 +85,12 @@ def hessian_blocks(table: KernelTable, K: Any, alpha: Any, R: Any, S: Any, C: An
     own, rest, far = n**-0.5, xp.sqrt(1 - 1 / n), xp.sqrt(xp.maximum(1 - 2 / n, 0))
     root2 = 2**0.5
 
-    def block(sector: str, multiplicity: Any, coordinates: list[tuple], terms: list[Term]) -> Block:
+    def block(
+        sector: str, multiplicity: Any, coordinates: list[tuple], terms: list[Term]
+    ) -> HessianBlock:
         present = [exists for exists, _ in coordinates]
         diagonal = [xp.where(exists, bend, 1.0) for exists, bend in coordinates]
-        return Block(sector, multiplicity, present, terms, diagonal, _RESOLUTION * b_across)
+        return HessianBlock(sector, multiplicity, present, terms, diagonal, _RESOLUTION * b_across)
 
     soft = b_across - bend_S
     return [

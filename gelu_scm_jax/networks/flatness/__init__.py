@@ -1,0 +1,1 @@
+"""Flat minimum search, and what it does to the Hessian."""

@@ -1,0 +1,1 @@
+"""The training loop, and the experiments of the GELU paper."""

@@ -1,0 +1,1 @@
+"""Records, statuses and Datasets, with their files and stores."""

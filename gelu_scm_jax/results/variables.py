@@ -1,0 +1,30 @@
+"""The variables of a Dataset: those of a State or a Transition, under the same names."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from gelu_scm_jax.results.records import State, Transition
+from gelu_scm_jax.support.codes import CODES
+
+STATE = tuple(field.name for field in fields(State))
+TRANSITION = tuple(field.name for field in fields(Transition))
+# What a Dataset of states also holds of their transition.
+ONSET = tuple(name for name in TRANSITION if name not in STATE)
+
+
+def dtype(name: str) -> Any:
+    if name in (*CODES, "n_transitions"):
+        return np.int8
+    return np.bool_ if name in ("stable_in_ansatz", "replica_symmetry_in_doubt") else np.float64
+
+
+def legend(name: str) -> dict[str, Any]:
+    """The meanings of a variable's codes, as the CF conventions write them."""
+    if name not in CODES:
+        return {}
+    return {
+        "flag_values": [int(code) for code in CODES[name]],
+        "flag_meanings": " ".join(map(str, CODES[name])),
+    }

@@ -1,0 +1,1 @@
+"""Solvers for the full overlap matrices, with no symmetry assumed."""

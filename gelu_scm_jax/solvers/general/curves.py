@@ -1,0 +1,146 @@
+"""Learning curves from the full free energy, for students and teachers of different widths."""
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from gelu_scm_jax.kernels import KernelTable
+from gelu_scm_jax.results.provenance import attributes
+from gelu_scm_jax.results.unit_order import sort_units
+from gelu_scm_jax.solvers.general import inputs
+from gelu_scm_jax.solvers.general.catalog import UNRESOLVED, Catalog, Entry
+from gelu_scm_jax.solvers.general.space import Surface, random_starts, to_free
+from gelu_scm_jax.support.checks import axis, integer
+from gelu_scm_jax.support.codes import Status
+from gelu_scm_jax.support.errors import InputError, warn
+from gelu_scm_jax.support.progress import progress_bar
+from gelu_scm_jax.theory.matrix import Shape, noise_energy, unpack
+from gelu_scm_jax.theory.model import Committee, model_attributes
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+SWEEPS = ("equilibrium", "ascending", "descending")
+MAX_ALPHAS = 10_000
+# A minimum is followed in steps of at most this ratio of 1 + α, so that it keeps its basin.
+_LONGEST_STEP = 1.15
+# Random starts join in whenever 1 + α has changed by this ratio.
+_EXPLORATION_STEP = 1.1
+# The lowest minima at one α are starts at the next, so one found anywhere is tried everywhere.
+_CARRIED = 6
+
+
+def mismatched_curve(
+    model: Committee,
+    alpha: Any,
+    key: jax.Array | int = 0,
+    *,
+    starts: int = 64,
+    progress: bool | None = None,
+) -> "xr.Dataset":
+    """Minima of the full βf over α, with dims (branch, alpha).
+
+    `ascending` follows the equilibrium of the lowest α upward for as long as it is a minimum, and
+    then falls to the next. `descending` does the same from the highest α. `equilibrium` is the
+    lowest minimum found, by `starts` random starts at both ends and a quarter as many on the way.
+    """
+    import xarray as xr
+
+    table, shape = inputs.checked_model(model, "a learning curve with K ≠ M")
+    alpha = axis("alpha", alpha, low=0, high=inputs.MAX_ALPHA)
+    most = min(MAX_ALPHAS, inputs.MAX_NUMBERS // (10 * inputs.overlap_count(shape)))
+    if len(alpha) > most:
+        raise InputError(f"This curve takes at most {most:,} values of alpha, not {len(alpha):,}.")
+    starts = integer("starts", starts, high=10_000)
+    grid = _refined(np.unique(alpha))
+    branches = _follow(table, shape, grid, inputs.generator(key), starts, progress)
+
+    K, M = shape
+    size = (len(SWEEPS), len(alpha))
+    eps_g, free_energy = np.full((2, *size), np.nan)
+    R, Q = np.full((*size, K, M), np.nan), np.full((*size, K, K), np.nan)
+    status = np.full(size, Status.FAILED, dtype=np.int8)
+    for branch, (column, place) in itertools.product(range(3), enumerate(grid.searchsorted(alpha))):
+        if entry := branches[branch][place]:
+            point = entry.point
+            status[branch, column] = entry.status
+            eps_g[branch, column], free_energy[branch, column] = point.eps_g, point.value
+            matrices = unpack(point.overlaps, shape)
+            R[branch, column], Q[branch, column] = sort_units(*matrices, bool(table.even))
+    free_energy += noise_energy(model, alpha, K)
+    found = np.isfinite(eps_g)
+    if not found.all():
+        warn(f"No minimum was reached at {(~found).sum()} points of the curve; they are NaN.")
+    if not all(entry.resolved for entries in branches for entry in entries if entry):
+        warn(UNRESOLVED)
+    dims = ("branch", "alpha")
+    return xr.Dataset(
+        {
+            "eps_g": (dims, eps_g),
+            "free_energy": (dims, free_energy),
+            "free_energy_per_unit": (dims, free_energy / K),
+            "stable": (dims, found),
+            "status": (dims, status),
+            "R": ((*dims, "student", "teacher"), R),
+            "Q": ((*dims, "student", "other_student"), Q),
+        },
+        coords={"branch": list(SWEEPS), "alpha": alpha},
+        attrs=attributes("learning_curve", **model_attributes(model), starts=starts),
+    )
+
+
+def _refined(alpha: np.ndarray) -> np.ndarray:
+    """The ascending values, with more between those that lie far apart."""
+    between = [
+        np.geomspace(low, high, 2 + int(np.log(high / low) / np.log(_LONGEST_STEP)))[1:-1] - 1
+        for low, high in itertools.pairwise(1 + alpha)
+    ]
+    return np.unique(np.concatenate([alpha, *between]))
+
+
+def _follow(
+    table: KernelTable,
+    shape: Shape,
+    grid: np.ndarray,
+    rng: np.random.Generator,
+    starts: int,
+    progress: bool | None,
+) -> list[list[Entry | None]]:
+    """The points of the three branches."""
+    lowest: list[list[Entry]] = [[] for _ in grid]
+
+    def visit(place: int, followed: Entry | None, carried: list[Entry], fresh: int) -> Entry | None:
+        """Update the lowest minima at one α, and return the one that `followed` leads to."""
+        catalog = Catalog(Surface(table, float(grid[place]), shape), rng)
+        catalog.entries += lowest[place]
+        known = [to_free(entry.point.overlaps, shape) for entry in [followed, *carried] if entry]
+        reached = catalog.minimize(np.array([*known, *random_starts(rng, fresh, shape)]))
+        minima = [entry for entry in catalog.by_free_energy() if entry.is_minimum]
+        lowest[place] = minima[:_CARRIED]
+        advance()
+        return reached[0] if followed else None
+
+    def sweep(places: range, fresh: int) -> list[Entry | None]:
+        branch: list[Entry | None] = [None] * len(grid)
+        followed = branch[places[0]] = next(iter(lowest[places[0]]), None)
+        explored = np.log1p(grid[places[0]])
+        for previous, place in itertools.pairwise(places):
+            explore = abs(np.log1p(grid[place]) - explored) > np.log(_EXPLORATION_STEP)
+            explored = np.log1p(grid[place]) if explore else explored
+            followed = followed or next(iter(lowest[previous]), None)
+            count = fresh * explore if followed else starts
+            branch[place] = visit(place, followed, lowest[previous], count)
+            followed = branch[place] or followed
+        return branch
+
+    upward = range(len(grid))
+    with progress_bar("Following minima", 3 * len(grid) - 1, progress) as advance:
+        for end in (0, len(grid) - 1):
+            visit(end, None, [], starts)
+        # The first sweep carries its finds to the top, and the second to the bottom.
+        sweep(upward, max(starts // 4, 1))
+        descending = sweep(upward[::-1], 0)
+        ascending = sweep(upward, 0)
+    return [[next(iter(minima), None) for minima in lowest], ascending, descending]

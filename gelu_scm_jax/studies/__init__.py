@@ -1,0 +1,1 @@
+"""The GELU study: what to compute, check and draw."""
