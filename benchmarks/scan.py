@@ -1,6 +1,6 @@
-"""A million equilibrium states beside SciPy and the floor, then scaling, memory and start-up.
+"""A million equilibrium states beside SciPy and the floor, then scaling and memory.
 
-python benchmarks/scan.py [speed] [scaling] [memory] [startup]      (by default all)
+python benchmarks/scan.py [speed] [scaling] [memory]      (by default all)
 """
 
 import itertools
@@ -144,36 +144,11 @@ def memory() -> None:
     print_table(["points written to a store", "peak memory, MiB", "ratio"], rows, digits=4)
 
 
-def startup() -> None:
-    def seconds(*words: str, cache: str) -> float:
-        environment = {
-            **os.environ,
-            "XDG_CACHE_HOME": cache,
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        }
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *words], env=environment, check=True, capture_output=True)
-        return time.perf_counter() - start
-
-    command = ["-m", "gelu_scm_jax", "transition", "gelu:gamma=1", "-K", "5"]
-    rounds = []
-    for _ in range(3):
-        with tempfile.TemporaryDirectory() as cache:
-            rounds.append(
-                [seconds(*words, cache=cache) for words in (["-c", "import jax"], command, command)]
-            )
-    times = np.median(rounds, axis=0)
-    names = ["import jax", "gelu-scm transition, first", "gelu-scm transition, again"]
-    print_table(
-        ["command", "s", "ratio"], zip(names, times, times / times[0], strict=True), digits=3
-    )
-
-
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--store"]:
         _store(int(sys.argv[2]))
         sys.exit()
-    parts = {part.__name__: part for part in (speed, scaling, memory, startup)}
+    parts = {part.__name__: part for part in (speed, scaling, memory)}
     print(f"jax {jax.__version__}, {jax.devices()[0].device_kind}, {usable_cores()} cores")
     for name in sys.argv[1:] or parts:
         print()

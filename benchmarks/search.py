@@ -27,7 +27,7 @@ from scipy.optimize import minimize
 import gelu_scm_jax as scm
 from gelu_scm_jax.solvers.general.catalog import Catalog
 from gelu_scm_jax.solvers.general.inputs import generator
-from gelu_scm_jax.solvers.general.newton import GRADIENT_TOLERANCE, Evaluation, evaluate, newton
+from gelu_scm_jax.solvers.general.polish import GRADIENT_TOLERANCE, Evaluation, evaluate, polish
 from gelu_scm_jax.solvers.general.space import Surface, free_objective, random_starts, to_overlaps
 from gelu_scm_jax.theory.model import kernel_table
 
@@ -59,7 +59,7 @@ def scipy_loop(surface: Surface, function: Callable[..., Any], starts: Any) -> l
 def polish_and_merge(surface: Surface, ends: list[Evaluation]) -> tuple[Catalog, list[Evaluation]]:
     """L-BFGS-B stops where rounding hides the decrease of βf, so it gets the search's polish."""
     catalog = Catalog(surface, generator(SEED))
-    points = [point for end in ends if (point := newton(surface, end, downhill=True))]
+    points = [point for end in ends if (point := polish(surface, end, downhill=True))]
     for point in points:
         catalog.entry(point)
     return catalog, points
@@ -77,7 +77,7 @@ def compare(count: int, repeats: int) -> None:
     function = jax.jit(jax.value_and_grad(objective))
     _, compiling, _ = timed(lambda: jax.block_until_ready(function(starts[0])))
     ends, loop_wall, loop_cpu = timed(lambda: scipy_loop(surface, function, starts), repeats)
-    (catalog, points), *polish = timed(lambda: polish_and_merge(surface, ends), repeats)
+    (catalog, points), *finishing = timed(lambda: polish_and_merge(surface, ends), repeats)
 
     def row(name: str, compiling: float, wall: float, cpu: float, found: list[Any]) -> None:
         gradient = max(point.gradient_norm for point in found)
@@ -87,9 +87,9 @@ def compare(count: int, repeats: int) -> None:
     print("| Method | Compile (s) | Wall (s) | CPU (s) | Largest gradient |\n|---|---|---|---|---|")
     row("search", first - wall, wall, cpu, minima)
     row("L-BFGS-B", compiling, loop_wall, loop_cpu, ends)
-    row("L-BFGS-B and polish", compiling, loop_wall + polish[0], loop_cpu + polish[1], points)
+    row("L-BFGS-B and polish", compiling, loop_wall + finishing[0], loop_cpu + finishing[1], points)
     print(
-        f"\nThe search is {(loop_wall + polish[0]) / wall:.1f} times as fast to the same accuracy, "
+        f"\nThe search is {(loop_wall + finishing[0]) / wall:.1f} times as fast to the same accuracy, "
         f"and {loop_wall / wall:.1f} times as fast as L-BFGS-B alone."
     )
     print(

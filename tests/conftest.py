@@ -5,6 +5,7 @@ import matplotlib
 import pytest
 
 from gelu_scm_jax.cli import main
+from gelu_scm_jax.support import cache
 
 matplotlib.use("Agg")
 
@@ -14,8 +15,9 @@ def shared_compilation_cache(tmp_path_factory, worker_id):
     """Workers and subprocesses share what they compile, and the user's cache is left alone."""
     base = tmp_path_factory.getbasetemp()
     folder = str((base if worker_id == "master" else base.parent) / "compiled")
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
-    jax.config.update("jax_compilation_cache_dir", folder)
+    os.environ[cache.VARIABLE] = folder
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{folder}-by-jax"
+    jax.config.update("jax_compilation_cache_dir", f"{folder}-by-jax")
 
 
 @pytest.fixture

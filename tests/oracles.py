@@ -8,12 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import minimize
 
+from gelu_scm_jax.results.status import grade
+
 
 def reference(name):
     with (Path(__file__).parent / "reference" / f"{name}.csv").open() as file:
         rows = list(csv.DictReader(file))
     text = ("activation", "branch")
     return [{key: v if key in text else float(v) for key, v in row.items()} for row in rows]
+
+
+def status_of(table):
+    return grade(valid=table.valid, accurate=table.accurate)
 
 
 def row_id(row):

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from gelu_scm_jax.support.checks import is_traced, numbers
+from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import choose
+from gelu_scm_jax.support.tracing import is_traced
 
 Kinks = tuple[float, ...] | Callable[..., Any]
 
@@ -21,8 +22,8 @@ class Formula:
     """The static part of an activation. Equal formulas share compiled code."""
 
     name: str
-    fn: Callable[..., Any]
-    kinks: Kinks = ()
+    fn: Callable[..., Any] = field(repr=False)
+    kinks: Kinks = field(default=(), repr=False)
     options: tuple[tuple[str, Any], ...] = ()
     builtin: bool = False
     # Renewed by `refreshed` when a global that fn reads has changed, so nothing stale is reused.

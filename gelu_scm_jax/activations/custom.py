@@ -12,8 +12,9 @@ from jax import Array
 
 from gelu_scm_jax.activations.base import Activation, Formula, argument_name, declared_kinks
 from gelu_scm_jax.activations.fingerprint import TracedConstant, fingerprint
-from gelu_scm_jax.support.checks import is_traced, numbers, outside_trace
+from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
+from gelu_scm_jax.support.tracing import is_traced, outside_trace
 
 _PROBES = np.linspace(-12.0, 12.0, 97)
 _CAPTURED = "captured_values"

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-import jax
-import platformdirs
 import typer
 
 from gelu_scm_jax.support.errors import InputError, MissingExtraError, ResultWarning, choose
@@ -37,7 +35,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.exit(0)
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
-    _keep_compiled_code()
     try:
         names: Sequence[str] = COMMANDS
         if not arguments[0].startswith("-"):
@@ -68,12 +65,6 @@ def _app(names: Sequence[str]) -> typer.Typer:
     for name in names:
         app.command(name)(importlib.import_module(f"{__name__}.{name.replace('-', '_')}").run)
     return app
-
-
-def _keep_compiled_code() -> None:
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("gelu_scm_jax"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -8,8 +8,8 @@ from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
 from gelu_scm_jax.cli.output import model_fields, print_json, print_table
+from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.scans import learning_curve
-from gelu_scm_jax.support.codes import Status
 from gelu_scm_jax.theory.model import Committee
 
 _COLUMNS = ("R", "S", "C", "delta", "eps_g", "free_energy_per_unit", "stable", "status")

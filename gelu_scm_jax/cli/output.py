@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gelu_scm_jax.support.codes import CODES
+from gelu_scm_jax.results.status import CODES
 from gelu_scm_jax.theory.model import Committee, model_attributes
 
 

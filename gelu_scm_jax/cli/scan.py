@@ -16,8 +16,8 @@ from gelu_scm_jax.cli.files import check_outputs, write_outputs
 from gelu_scm_jax.cli.output import print_json, print_table
 from gelu_scm_jax.results import variables
 from gelu_scm_jax.results.csv_files import check_rows
+from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.scans import scan
-from gelu_scm_jax.support.codes import Status
 from gelu_scm_jax.support.errors import InputError, choose, import_extra
 
 if TYPE_CHECKING:

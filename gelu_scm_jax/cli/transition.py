@@ -8,9 +8,9 @@ import typer
 from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.output import model_fields, plain, print_json, print_table
+from gelu_scm_jax.results.status import Order, Status
 from gelu_scm_jax.solvers.symmetric.api import transition
 from gelu_scm_jax.solvers.symmetric.hermite import describe_wide_onset, leading_coefficients
-from gelu_scm_jax.support.codes import Order, Status
 from gelu_scm_jax.theory.model import Committee, kernel_table
 
 WEAK_MEANING = (

@@ -1,9 +1,8 @@
 """The kernel k = ⟨g(x) g(y)⟩ of any activation, with its error."""
 
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -18,14 +17,12 @@ from gelu_scm_jax.kernels.series import SERIES_TERMS
 from gelu_scm_jax.kernels.table import KernelTable
 from gelu_scm_jax.kernels.values import Estimate, closed_form_kernel, unit_kernel
 from gelu_scm_jax.kernels.variances import concrete_kernel, traced_kernel
-from gelu_scm_jax.support.checks import integer, is_traced, numbers, require_float64
-from gelu_scm_jax.support.errors import InputError, choose, warn
+from gelu_scm_jax.numerics.arrays import remembered
+from gelu_scm_jax.support.checks import integer, numbers, require_float64
+from gelu_scm_jax.support.errors import INACCURACY_ADVICE, InputError, choose, warn
+from gelu_scm_jax.support.tracing import is_traced
 
 METHODS = ("auto", "closed_form", "adaptive", "gauss_hermite")
-INACCURACY_ADVICE = (
-    "use method='auto', declare the activation's kinks, smooth its sharpest features, "
-    "or subtract a very large mean"
-)
 _FAULTS = {
     Fault.STEP: "jumps at x = {:.4g}; steps are not supported, so use a steep sigmoid instead",
     Fault.NO_VARIANCE: "has no finite variance: it grows too fast or overflows near x = {:.4g}",
@@ -33,8 +30,11 @@ _FAULTS = {
 }
 
 
-def resolve_method(g: Activation, method: str) -> str:
-    """What `method` means for g. Also checks that g is one function, and float64 is on."""
+def resolve_method(g: Activation, method: str, *, closed: bool = True) -> str:
+    """What `method` means for g. Also checks that g is one function, and float64 is on.
+
+    `closed=False` rules the closed form out.
+    """
     require_float64()
     if g.formula.builtin:
         for name, value in g.parameters.items():
@@ -45,10 +45,11 @@ def resolve_method(g: Activation, method: str) -> str:
                     f"{name} must be a single number here; for many, use scan or vmap."
                 )
     method = choose(method, METHODS, "kernel method")
-    if method == "closed_form" and not has_closed_form(g):
+    closed &= has_closed_form(g)
+    if method == "closed_form" and not closed:
         raise InputError(f"{g.spec} has no closed-form kernel; use method='auto'.")
     if method == "auto":
-        return "closed_form" if has_closed_form(g) else "adaptive"
+        return "closed_form" if closed else "adaptive"
     return method
 
 
@@ -80,18 +81,11 @@ def _compute(g: Activation, method: str) -> Any:
     return closed_form_table(g) if method == "closed_form" else integrate(g, method)
 
 
+_remembered = remembered(_compute)
+
+
 def _once(g: Activation, method: str) -> Any:
-    if is_traced(g):
-        return _compute(g, method)
-    leaves, structure = jax.tree.flatten(g)
-    frozen = tuple((np.shape(leaf), np.asarray(leaf, float).tobytes()) for leaf in leaves)
-    return _remembered(structure, frozen, method)
-
-
-@lru_cache(maxsize=512)
-def _remembered(structure: Any, frozen: Any, method: str) -> Any:
-    leaves = [np.frombuffer(data).reshape(shape) for shape, data in frozen]
-    return _compute(jax.tree.unflatten(structure, leaves), method)
+    return (_compute if is_traced(g) else _remembered)(g, method)
 
 
 def _warn_if_inaccurate(what: str, error: Any, size: Any) -> None:
@@ -145,7 +139,9 @@ def hermite_coefficients(g: ActivationLike, count: int = 8) -> Array:
 
 def _kernel(g: ActivationLike, c: Any, q1: Any, q2: Any, method: str) -> Estimate:
     g = _present(g)
-    method = resolve_method(g, method)
+    # A shifted GELU has a closed form at unit variances only.
+    mean = g.parameters.get("mu", 0.0)
+    method = resolve_method(g, method, closed=not is_traced(mean) and not np.any(mean))
     c, q1, q2 = numbers("c", c), _variance("q1", q1), _variance("q2", q2)
     shapes = [np.shape(argument) for argument in (c, q1, q2)]
     try:

@@ -17,12 +17,13 @@ import numpy as np
 from jax import Array
 from numpy.polynomial import legendre
 
-from gelu_scm_jax.kernels.features import MAX_PANELS, REACH
+from gelu_scm_jax.kernels.features import REACH
 from gelu_scm_jax.kernels.series import SPLIT_NODES, Series
 from gelu_scm_jax.kernels.table import node_gaps
-from gelu_scm_jax.numerics.arrays import namespace, on_host, stop_gradient, while_loop
-from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, interpolate
-from gelu_scm_jax.numerics.polynomials import horner
+from gelu_scm_jax.numerics.arrays import namespace, needs_jax, stop_gradient, while_loop
+from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, count_below, interpolate, refitted
+from gelu_scm_jax.numerics.taylor import polynomial
+from gelu_scm_jax.support.compilation import Program
 
 # The table's outer levels, up to |c| = 0.89, are left to the Hermite series.
 FIRST_LEVEL = 3
@@ -34,7 +35,14 @@ _DISTANCES = np.array([0.0, 0.5, 1.0, 2.0, 4.0])
 _DISTANCE_PANELS = 64
 _GRADED = np.append(0.0, _DISTANCES[-1] / 2.0 ** np.arange(4, 24))  # for the narrowest Gaussians
 _CHUNK = 12  # divides the number of intervals between these and the panels
+# Relative to the size of the first moment. It leaves a hundredfold margin to the kernel's 1e-10.
 _TOLERANCE = 1e-12
+# Moment j enters with the factor (_PRECISION − precision)ʲ, which is below 1/20 to that power.
+_MOMENT_DECAY = 20.0
+# The share of an oscillating misfit, or of independent roundings, that survives an integral.
+_SURVIVING = 1 / 20
+# A panel whose weighted g² is below this share of the variance cannot change a digit.
+_NEGLIGIBLE = 1e-15
 _NODES, _WEIGHTS = legendre.leggauss(16)
 
 
@@ -63,7 +71,9 @@ def _pieces(edges: Array, rest: Array, series: Series) -> _Pieces:
     rest = rest.reshape(-1, SPLIT_NODES)
     outer = xp.maximum(-edges[:-1], edges[1:])
     inner = outer - xp.diff(edges)
-    matters = (rest**2).max(axis=1) * xp.exp(-(inner**2) / 2) > 1e-15 * series.nonlinear_variance
+    matters = (rest**2).max(axis=1) * xp.exp(
+        -(inner**2) / 2
+    ) > _NEGLIGIBLE * series.nonlinear_variance
     reach = stop_gradient(xp.where(matters, outer, 0.0).max())
     powers = to_powers @ (fit @ rest.T)
     return _Pieces(edges, powers, reach, series.nonlinear_variance, series.noise)
@@ -90,13 +100,12 @@ def _moments_on_pair(distance: Array, pieces: _Pieces) -> Array:
         middle, radius = (ends[:, 1:] + ends[:, :-1]) / 2, (ends[:, 1:] - ends[:, :-1]) / 2
         # Between two cuts, each of the four points ±m ± δ/2 stays within one panel.
         x = signs[0] * middle + signs[1] * half
-        panel = (edges[1:-1] < x[..., None]).astype(float) @ np.ones(MAX_PANELS - 1)
-        row = rows.at[panel.astype(jnp.int32)].get(mode="promise_in_bounds")
+        row = rows.at[count_below(edges[1:-1], x)].get(mode="promise_in_bounds")
         *powers, lower, upper = jnp.split(jax.lax.optimization_barrier(row), _TERMS + 2, axis=-1)
         scale = 2 / jnp.where(upper > lower, upper - lower, 1.0)
         offset = radius[..., None] * _NODES
         t = (x[..., None] - (lower + upper) / 2 + signs[0][..., None] * offset) * scale
-        g = horner(powers, t)[0].reshape(4, half.size, -1)
+        g = polynomial(powers, t).reshape(4, half.size, -1)
         forward, mirrored = g[0] - g[1], g[2] - g[3]
         exponent = ((middle[..., None] + offset) ** 2 / 2).reshape(half.size, -1)
         weights = (radius[..., None] * _WEIGHTS).reshape(half.size, -1)
@@ -111,7 +120,9 @@ def _moments_on_pair(distance: Array, pieces: _Pieces) -> Array:
     return (sums / (8 * math.sqrt(2 * math.pi) * factorials * half**2)).T.reshape(-1, 2, NODES)
 
 
-def _moments(distance: Array, pieces: _Pieces) -> tuple[Array, Array]:
+def _moments(nodes: Array, pieces: _Pieces) -> tuple[Array, Array]:
+    distance = nodes.T
+
     def fill(pair: Array, values: Array) -> Array:
         new = _moments_on_pair(jax.lax.dynamic_slice_in_dim(distance, 2 * pair, 2), pieces)
         return jax.lax.dynamic_update_slice_in_dim(values, new, 2 * pair, axis=1)
@@ -124,14 +135,29 @@ def _moments(distance: Array, pieces: _Pieces) -> tuple[Array, Array]:
         values = jax.lax.fori_loop(0, pairs, fill, jnp.zeros((2 * _MOMENTS, *distance.shape)))
     nearest = distance[:, 0]
     size = (values[0] + values[_MOMENTS]).max(axis=-1) + pieces.variance
-    rounding = pieces.noise * jnp.sqrt(size) / nearest / 20
+    rounding = pieces.noise * jnp.sqrt(size) / nearest * _SURVIVING
     tolerance = _TOLERANCE * size * jnp.exp(2 * nearest**2) + rounding
-    return values, tolerance * np.tile(20.0 ** np.arange(_MOMENTS), 2)[:, None]
+    return values.mT, tolerance * np.tile(_MOMENT_DECAY ** np.arange(_MOMENTS), 2)[:, None]
 
 
-@jax.jit
-def _tabulated_moments(pieces: _Pieces) -> Piecewise:
-    return interpolate(_moments, pieces, _DISTANCES, _DISTANCE_PANELS)
+@jax.custom_jvp
+def _tabulate(pieces: _Pieces) -> Piecewise:
+    return interpolate(_moments, pieces, _DISTANCES, (2 * _MOMENTS, _DISTANCE_PANELS))
+
+
+@_tabulate.defjvp
+def _tabulate_jvp(primals: tuple[_Pieces], tangents: tuple[_Pieces]) -> tuple[Piecewise, Piecewise]:
+    """The panels stay where they are, and the values at their nodes move."""
+    table = _tabulate(*primals)
+    fixed = stop_gradient(table)
+
+    def on_fixed_panels(pieces: _Pieces) -> Piecewise:
+        return refitted(fixed, _moments(fixed.nodes, pieces)[0])
+
+    return table, jax.jvp(on_fixed_panels, primals, tangents)[1]
+
+
+_tabulated_moments = needs_jax(Program(_tabulate, name="moments"))
 
 
 def _averaged(table: Piecewise) -> Array:
@@ -144,8 +170,7 @@ def _averaged(table: Piecewise) -> Array:
         chunk, total = state
         middle, radius = (upper[chunk] + lower[chunk]) / 2, (upper[chunk] - lower[chunk]) / 2
         delta, panel = middle + radius * _NODES, (table.upper < middle).sum(axis=1)
-        powers = xp.split(table.coefficients[:, :, panel, None], NODES, axis=1)
-        moments = horner(powers, table.local(panel[:, None], delta))[0]
+        moments = table.on_panel(slice(None), panel[:, None])(delta)
         weighted = (moments * (radius * _WEIGHTS * delta**2)).reshape(2 * _MOMENTS, -1)
         square = delta.ravel() ** 2
         # Floored, since numbers near underflow are slow.
@@ -173,8 +198,7 @@ def _unresolved(table: Piecewise) -> Array:
     delta = (table.lower + table.upper) / 2
     variance = xp.minimum(delta**2, widest)
     density = xp.exp(-(delta**2) / (2 * variance)) / xp.sqrt(2 * math.pi * variance)
-    # The misfit oscillates, so that a small part of it survives the integral.
-    return (misfit * delta**2 * density) @ xp.diff(table.upper, prepend=0.0) / 20
+    return (misfit * delta**2 * density) @ xp.diff(table.upper, prepend=0.0) * _SURVIVING
 
 
 def end_slopes(edges: Array, rest: Array, series: Series) -> tuple[Array, Array]:
@@ -183,6 +207,6 @@ def end_slopes(edges: Array, rest: Array, series: Series) -> tuple[Array, Array]
     `rest` is g without its linear part, at the nodes of `split_rule(edges)`. Working from these
     values and not from g itself lets all activations share this code once it is compiled.
     """
-    table = on_host(_tabulated_moments(_pieces(edges, rest, series)))
+    table = _tabulated_moments(_pieces(edges, rest, series))
     slopes = np.array([[1.0, 1.0], [-1.0, 1.0]]) @ _averaged(table)
     return slopes.reshape(2, *node_gaps()[FIRST_LEVEL:].shape), _unresolved(stop_gradient(table))

@@ -11,26 +11,20 @@ from jax import Array
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.activations.base import declared_kinks
 from gelu_scm_jax.kernels.features import PROBES, Features, Function, find_features
-from gelu_scm_jax.numerics.arrays import on_host
-from gelu_scm_jax.support.checks import is_traced
+from gelu_scm_jax.numerics.arrays import namespace, needs_jax
 
 _AUDIT_REACH = 6.5
 _AUDIT_POINTS = 2**18
 _AUDIT_ORDER = 8
 _AUDIT_ROUNDS = 8
 
-_call = jax.jit(Activation.__call__)
-
-
-def evaluate(g: Activation, x: Any) -> Any:
-    """g(x), in NumPy if it is concrete."""
-    return on_host(_call(g, x))
+evaluate = needs_jax(jax.jit(Activation.__call__))
 
 
 def panels_of(g: Activation) -> Features:
-    return (
-        _traced(g) if is_traced(g) else _audited(partial(evaluate, g), on_host(declared_kinks(g)))
-    )
+    if namespace(g) is jnp:
+        return _traced(g)
+    return _audited(partial(evaluate, g), np.asarray(declared_kinks(g)))
 
 
 def _audited(g: Function, kinks: Any) -> Features:

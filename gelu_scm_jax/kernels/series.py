@@ -44,10 +44,9 @@ class Series(NamedTuple):
 
 
 def normal_density(x: Array) -> Array:
-    return jnp.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
+    return namespace(x).exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
 
 
-@jax.jit
 def split_rule(edges: Array) -> tuple[Array, Array]:
     """Nodes and weights for a Gaussian average, with no node across an edge."""
     x, weights = gauss_legendre(edges, SPLIT_NODES)

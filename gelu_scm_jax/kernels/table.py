@@ -7,6 +7,7 @@ the exact integral of these polynomials, and keeps its relative precision near c
 k̃(1) − k̃(c) near c = 1.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,19 +15,28 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.custom_derivatives import SymbolicZero
-from jax.typing import ArrayLike
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
-from gelu_scm_jax.numerics.arrays import namespace
-from gelu_scm_jax.numerics.polynomials import chebyshev_nodes, horner, power_coefficients
+from gelu_scm_jax.numerics.arrays import Array, namespace, pick, shared
+from gelu_scm_jax.numerics.polynomials import (
+    chebyshev_coefficients,
+    chebyshev_nodes,
+    power_coefficients,
+)
+from gelu_scm_jax.numerics.taylor import Number, compose, polynomial, value_of, variables
 
 TERMS = 14
 LEVELS = 27
 _WIDEST_GAP = 7 / 8
 _CENTER = 2 * LEVELS
 _INNERMOST_TERMS = (5, 11)
+# Keeps dz/dc finite at c = ±1, and is far below the smallest gap that a state has.
+_LEAST_GAP = 1e-120
+# Relative to the slope: what the quadrature leaves in it at the innermost nodes.
+_SLOPE_NOISE = 1e-11
+# A term linear in z that is this much smaller than the quadratic one is the fit's own error.
+_SPURIOUS_KINK = 1e-3
 
 
 class Jet(NamedTuple):
@@ -37,33 +47,46 @@ class Jet(NamedTuple):
     slope: Array
     curvature: Array
 
+    def reduced_at(self, c: Number) -> Number:
+        """k̃ at the jet's own c, with the derivatives that c carries."""
+        return compose(c, self.reduced, self.slope, self.curvature)
+
+    def drop_at(self, c: Number) -> Number:
+        return compose(c, self.drop, -self.slope, -self.curvature)
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class KernelTable:
-    """k(c) for unit variances. `error` bounds k̃'s error, and `status` is a Status code."""
+    """k(c) for unit variances, of one activation or a batch. `error` bounds k̃'s error."""
 
-    a0: Array
-    a1: Array
+    a0: Float[Array, "*batch"]
+    a1: Float[Array, "*batch"]
     # For each panel: the slope's coefficients, then k̃ and the drop at the panel's origin.
-    panels: Float[Array, "terms+2 panel"]
-    even: Array
-    error: Array
-    status: Array
+    panels: Float[Array, "terms+2 panel *batch"]
+    even: Bool[Array, "*batch"]
+    error: Float[Array, "*batch"]
+    valid: Bool[Array, "*batch"]
+    accurate: Bool[Array, "*batch"]
 
-    def __call__(self, c: ArrayLike) -> Array:
+    def __call__(self, c: Array) -> Array:
         return self.a0 + self.a1 * c + self.reduced(c)
 
-    def reduced(self, c: ArrayLike) -> Array:
+    def reduced(self, c: Array) -> Array:
         return self.derivatives(c).reduced
 
-    def drop(self, c: ArrayLike) -> Array:
-        return self.derivatives(c).drop
-
-    def derivatives(self, c: ArrayLike, gap: ArrayLike | None = None) -> Jet:
+    def derivatives(self, c: Array, gap: Array | None = None) -> Jet:
         """The jet at c. `gap` is 1 − |c|, for callers who know it to more digits than c has."""
-        c = jnp.asarray(c, dtype=float)
-        return Jet(*_jet(self.panels, c, 1 - jnp.abs(c) if gap is None else gap))
+        xp = namespace(self.panels, c, gap)
+        c = xp.asarray(c, dtype=float)
+        evaluate = _evaluate if xp is np else _jet
+        return Jet(*evaluate(self.panels, c, 1 - abs(c) if gap is None else gap))
+
+    def jets(self, points: Sequence[Number], gaps: Sequence[Array]) -> list[Jet]:
+        """The jet at each of several points of one shape, from one lookup."""
+        xp = namespace(self.panels, gaps)
+        jet = self.derivatives(xp.stack([value_of(c) for c in points]), xp.stack(gaps))
+        return [Jet(*parts) for parts in zip(*map(xp.unstack, jet), strict=True)]
 
     @property
     def series(self) -> np.ndarray:
@@ -89,12 +112,21 @@ def _geometry() -> tuple[np.ndarray, np.ndarray]:
     return np.append((outer + inner)[:-1] / 2, 0.0), np.append((outer - inner)[:-1] / 2, outer[-1])
 
 
+@cache
 def node_gaps() -> np.ndarray:
     """The values (level, node) of 1 − |c| at which `build_panels` needs the slope."""
     origin, unit = _geometry()
     t = np.tile(chebyshev_nodes(TERMS), (LEVELS, 1))
     t[-1] = (t[-1] + 1) / 2
     return (origin[:, None] + unit[:, None] * t) ** 2
+
+
+def interpolation_error(series: Array, slopes: Float[Array, "2 level node"]) -> Array:
+    """What the last terms of the polynomials add to k̃, which bounds what they leave out."""
+    last = abs(chebyshev_coefficients(slopes)[..., -2:]).sum(axis=(0, 2))
+    # An oscillating term of degree n keeps less than 1/n of its size in an integral.
+    outer = last @ np.ptp(node_gaps(), axis=1) / TERMS
+    return outer + series[TERMS - 1 :].sum() * (1 - _WIDEST_GAP) ** TERMS
 
 
 def build_panels(series: Array, slopes: Float[Array, "2 level node"]) -> Array:
@@ -145,42 +177,51 @@ def _innermost_fits() -> tuple[np.ndarray, np.ndarray]:
 def _innermost(slopes: Array) -> Array:
     """A fit of low degree where that is enough, since k″ = dk′/dz / 2z magnifies its noise."""
     xp, (fits, residual) = namespace(slopes), _innermost_fits()
-    change, noise = slopes - slopes[:, :1], 1e-11 * abs(slopes[0, 0])
+    change, noise = slopes - slopes[:, :1], _SLOPE_NOISE * abs(slopes[0, 0])
     low, high = (fits.reshape(-1, TERMS) @ change.T).reshape(2, 2, TERMS, 2)
     kinked, smooth = xp.where(abs(residual @ change.T).max(axis=0) > noise, high, low)
     # Only a kink gives a term linear in z. Without one, k″(±1) has to stay finite.
-    chosen = xp.where(abs(kinked[1]) < 1e-3 * abs(kinked[2]) + noise, smooth, kinked)
+    chosen = xp.where(abs(kinked[1]) < _SPURIOUS_KINK * abs(kinked[2]) + noise, smooth, kinked)
     return (chosen.T + slopes[:, :1] * (np.arange(TERMS) == 0))[:, None]
 
 
-@jax.jit
-def _evaluate(panels: Array, c: Array, gap: Array) -> tuple[Array, ...]:
-    central = gap > _WIDEST_GAP
-    # The level is the binary exponent of the gap.
-    bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(gap) / _WIDEST_GAP, jnp.int64)
-    level = jnp.clip(1022 - ((bits >> 52) & 2047), 0, LEVELS - 1).astype(jnp.int32)
-    panel = jnp.where(central, _CENTER, jnp.where(c > 0, level, level + LEVELS))
-    *coefficients, reduced, drop = (row.at[panel].get(mode="promise_in_bounds") for row in panels)
-    origin, unit = (jnp.asarray(x).at[level].get(mode="promise_in_bounds") for x in _geometry())
+@cache
+def _frames() -> np.ndarray:
+    """For each panel: t = (z − origin) · scale, and dc/dt = constant + linear · t."""
+    origin, unit = _geometry()
+    sides = [
+        np.stack([origin, 1 / unit, toward_center * unit * origin, toward_center * unit**2])
+        for toward_center in (-2, 2)
+    ]
+    return np.hstack([*sides, [[0.0], [1.0], [1.0], [0.0]]])
 
-    z = jnp.sqrt(gap + 1e-120)
-    t = jnp.where(central, c, (z - origin) / unit)
-    # dc/dt = constant + linear · t
-    toward_center = jnp.where(c > 0, -2 * unit, 2 * unit)
-    constant = jnp.where(central, 1.0, toward_center * origin)
-    linear = jnp.where(central, 0.0, toward_center * unit)
-    slope, bend = horner(coefficients, t, 1)
+
+def _evaluate(panels: Array, c: Array, gap: Array) -> tuple[Array, ...]:
+    xp, central = namespace(panels, c, gap), gap > _WIDEST_GAP
+    # The level is the binary exponent of the gap.
+    exponent = (xp.asarray(gap / _WIDEST_GAP).view(np.int64) >> 52) & 2047
+    level = xp.clip(1022 - exponent, 0, LEVELS - 1).astype(np.int32)
+    panel = xp.where(central, _CENTER, xp.where(c > 0, level, level + LEVELS))
+    origin, scale, constant, linear = xp.unstack(pick(_frames(), panel, ()))
+    *coefficients, reduced, drop = xp.unstack(pick(panels, panel, panels.shape[2:]))
+
+    t = shared(xp.where(central, c, (xp.sqrt(gap + _LEAST_GAP) - origin) * scale))
+    slope = polynomial(coefficients, *variables(t))
     once, twice = (
-        horner([q * (1 / (i + shift)) for i, q in enumerate(coefficients)], t)[0]
+        polynomial([q * (1 / (i + shift)) for i, q in enumerate(coefficients)], t)
         for shift in (1, 2)
     )
-    rise = t * (constant * once + linear * t * twice)
-    return reduced + rise, drop - rise, slope, bend / (constant + linear * t)
+    rise = shared(t * (constant * once + linear * t * twice))
+    return reduced + rise, drop - rise, shared(slope.value), slope.slope() / (constant + linear * t)
+
+
+# Jitted so that it is traced once for each shape, however often it is used.
+_traced_once = jax.jit(_evaluate)
 
 
 @jax.custom_jvp
 def _jet(panels: Array, c: Array, gap: Array) -> tuple[Array, ...]:
-    return _evaluate(panels, c, gap)
+    return _traced_once(panels, c, gap)
 
 
 def _jet_jvp(primals: tuple[Array, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
@@ -191,7 +232,7 @@ def _jet_jvp(primals: tuple[Array, ...], tangents: tuple[Any, ...]) -> tuple[Any
     moved = [jnp.zeros_like(c)] * 4
     if not isinstance(c_dot, SymbolicZero):
         direction = (jnp.ones_like(c), jnp.where(c > 0, -1.0, 1.0))
-        third = jax.jvp(lambda c, gap: _evaluate(panels, c, gap)[3], (c, gap), direction)[1]
+        third = jax.jvp(lambda c, gap: _traced_once(panels, c, gap)[3], (c, gap), direction)[1]
         moved = [rate * c_dot for rate in (jet[2], -jet[2], jet[3], third)]
     if not isinstance(panels_dot, SymbolicZero):
         moved = [a + b for a, b in zip(moved, _jet(panels_dot, c, gap), strict=True)]

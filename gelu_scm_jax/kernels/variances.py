@@ -19,7 +19,7 @@ from gelu_scm_jax.kernels.closed_forms import correlation
 from gelu_scm_jax.kernels.integration import Integrated, integrate
 from gelu_scm_jax.kernels.series import gauss_hermite_rule
 from gelu_scm_jax.kernels.values import Estimate, unit_kernel
-from gelu_scm_jax.support.checks import outside_trace
+from gelu_scm_jax.support.tracing import outside_trace
 
 _POLARIZATION = np.array([[1.0, 2.0], [1.0, -2.0]])
 

@@ -1,46 +1,157 @@
 """Lets one piece of code run in NumPy on concrete values, and in JAX on traced ones.
 
-A table takes milliseconds to compute and seconds to compile, so a single one is never compiled.
+A single result takes milliseconds to compute and seconds to compile, so it is never compiled. The
+arrays that a function is given decide which of the two it runs in.
+
+Such code takes a batch of problems along the last axes of its arrays, where the numbers that
+belong to each problem broadcast against everything else.
 """
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from types import ModuleType
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gelu_scm_jax.support.checks import is_traced, outside_trace
+from gelu_scm_jax.support.tracing import is_traced
+
+Array = np.ndarray | jax.Array
+T = TypeVar("T")
+
+# A CPU takes this many problems at a time, which fit its cache and seldom wait in each other's loops.
+GROUP = int(__import__("os").environ.get("GROUP", 20))
 
 
-def namespace(*trees: Any) -> Any:
-    """jax.numpy if any leaf is traced, and NumPy otherwise."""
-    return jnp if is_traced(trees) else np
+def namespace(*trees: object) -> ModuleType:
+    """jax.numpy if any leaf is JAX's, and NumPy otherwise."""
+    for leaf in jax.tree.leaves(trees):
+        # Asking first for NumPy's types is several times quicker.
+        if not isinstance(leaf, np.ndarray | np.generic) and isinstance(leaf, jax.Array):
+            return jnp
+    return np
 
 
-def on_host(tree: Any) -> Any:
-    """The tree in NumPy arrays, unless it is traced."""
-    return tree if is_traced(tree) else jax.tree.map(np.asarray, tree)
+def on_host(tree: T) -> T:
+    return jax.tree.map(np.asarray, tree)
 
 
-def stop_gradient(tree: Any) -> Any:
-    return jax.lax.stop_gradient(tree) if is_traced(tree) else tree
+def to_jax(tree: T) -> T:
+    """Public functions return JAX's arrays, wherever they were computed."""
+    return jax.tree.map(lambda x: x if isinstance(x, jax.Array) else jax.device_put(x), tree)
 
 
-def promptly(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Run on a concrete tree now, even inside a trace, and return JAX arrays."""
+def remembered(function: Callable[..., T]) -> Callable[..., T]:
+    """Keeps the latest results of function(tree, *settings) for concrete trees, by their values."""
 
-    def run() -> Any:
-        # NaN and overflow are reported through the result's fault and status.
-        with np.errstate(all="ignore"), jax.enable_x64(True):
-            return jax.device_put(function(on_host(tree)))
+    @lru_cache(maxsize=512)
+    def recall(structure: Any, frozen: tuple[Any, ...], *settings: Hashable) -> T:
+        leaves = [np.frombuffer(data, dtype).reshape(shape) for data, dtype, shape in frozen]
+        return function(jax.tree.unflatten(structure, leaves), *settings)
 
-    return outside_trace(run)
+    def call(tree: object, *settings: Hashable) -> T:
+        leaves, structure = jax.tree.flatten(on_host(tree))
+        return recall(structure, tuple((x.tobytes(), x.dtype, x.shape) for x in leaves), *settings)
+
+    return call
+
+
+def in_numpy(function: Callable[..., T], *arguments: object) -> T:
+    """Run on concrete arguments now, even inside a trace."""
+    # NaN and overflow are reported through the result's status.
+    with np.errstate(all="ignore"):
+        return function(*on_host(arguments))
+
+
+def run(function: Callable[..., T], *arguments: object) -> T:
+    """The one decision: NumPy for concrete arguments, and a jitted call for traced ones."""
+    return jax.jit(function)(*arguments) if is_traced(arguments) else in_numpy(function, *arguments)
+
+
+def needs_jax(function: Callable[..., T]) -> Callable[..., T]:
+    """For a step that NumPy cannot take. Given NumPy's arrays, it still returns NumPy's."""
+
+    def call(*arguments: object) -> T:
+        result = function(*arguments)
+        return on_host(result) if namespace(arguments) is np else result
+
+    return call
+
+
+def stop_gradient(tree: T) -> T:
+    """Outside jit and vmap, what remains of a differentiated value is concrete."""
+    return jax.tree.map(lambda x: jax.lax.stop_gradient(x) if isinstance(x, jax.Array) else x, tree)
+
+
+def shared(tree: T) -> T:
+    """The same numbers, computed once. XLA would repeat their arithmetic in each loop that reads them.
+
+    On a CPU that multiplies both the time to compile and the time to run.
+    """
+
+    def fence(x: Any) -> Any:
+        if not isinstance(x, jax.Array) or x.dtype != float or jax.default_backend() != "cpu":
+            return x
+        if jax.__version_info__ >= (0, 12):
+            return jax.lax.optimization_barrier(x)
+        # Earlier versions drop the barrier too soon, but they never repeat a division.
+        return x / jax.lax.optimization_barrier(jnp.ones(x.shape))
+
+    return tree if namespace(tree) is np else jax.tree.map(fence, tree)
+
+
+def choose(condition: Array | bool, chosen: T, other: T) -> T:
+    """`where` for pytrees. One concrete truth value picks a whole object, of any kind."""
+    if isinstance(condition, bool | np.bool_):
+        return chosen if condition else other
+    xp = namespace(condition, chosen, other)
+    return jax.tree.map(lambda a, b: xp.where(condition, a, b), chosen, other)
+
+
+def blank_unless(condition: Array) -> Array:
+    """1 or NaN. As a factor, unlike a selection, it makes derivatives NaN too."""
+    return namespace(condition).where(condition, 1.0, np.nan)
+
+
+def leading(values: Array, like: Array) -> Array:
+    """The values, on new axes in front of those of `like`."""
+    return values.reshape(values.shape + (1,) * np.ndim(like))
+
+
+def pick(table: Array, index: Array, batch: tuple[int, ...]) -> Array:
+    """table[..., index, *batch], where each problem of the batch has its own rows and indices."""
+    flat = table.reshape(*table.shape[: table.ndim - len(batch) - 1], -1)
+    if batch:
+        index = index * math.prod(batch) + np.arange(math.prod(batch), dtype=np.int32).reshape(
+            batch
+        )
+    if namespace(table, index) is np:
+        return np.take(flat, index, axis=-1)
+    return (
+        jnp.asarray(flat).at[..., index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    )
+
+
+def put(table: Array, rows: Array, start: Array | int, axis: int) -> Array:
+    """The table with `rows` from `start` on. NumPy's is changed in place."""
+    if namespace(table, rows) is jnp:
+        return jax.lax.dynamic_update_slice_in_dim(table, rows, start, axis)
+    np.moveaxis(table, axis, 0)[start : start + rows.shape[axis]] = np.moveaxis(rows, axis, 0)
+    return table
+
+
+def either(condition: Array, then: Callable[[], T], otherwise: Callable[[], T]) -> T:
+    if namespace(condition) is jnp:
+        return jax.lax.cond(condition, then, otherwise)
+    return then() if condition else otherwise()
 
 
 def while_loop(
-    xp: Any, unfinished: Callable[..., Any], step: Callable[..., Any], state: Any
-) -> Any:
+    xp: ModuleType, unfinished: Callable[[T], Any], step: Callable[[T], T], state: T
+) -> T:
     if xp is jnp:
         return jax.lax.while_loop(unfinished, step, state)
     while unfinished(state):
@@ -48,7 +159,16 @@ def while_loop(
     return state
 
 
-def scan(xp: Any, step: Callable[..., Any], state: Any, items: np.ndarray) -> Any:
+def for_loop(xp: ModuleType, count: Array, step: Callable[[Any, T], T], state: T) -> T:
+    """state = step(index, state), `count` times. Unlike a cond, it is skipped under vmap too."""
+    return while_loop(
+        xp, lambda each: each[0] < count, lambda each: (each[0] + 1, step(*each)), (0, state)
+    )[1]
+
+
+def scan(
+    xp: ModuleType, step: Callable[[T, Array], tuple[T, Array]], state: T, items: np.ndarray
+) -> Array:
     """The stacked outputs of `state, output = step(state, item)`."""
     if xp is jnp:
         return jax.lax.scan(step, state, items)[1]
@@ -57,3 +177,27 @@ def scan(xp: Any, step: Callable[..., Any], state: Any, items: np.ndarray) -> An
         state, output = step(state, item)
         outputs.append(output)
     return np.stack(outputs)
+
+
+def batched_natively(function: Callable[[Any], T]) -> Callable[[Any], T]:
+    """A function of batches, which vmap then hands its problems as one. It has no derivative."""
+    wrapped = jax.custom_batching.custom_vmap(function)
+
+    @wrapped.def_vmap
+    def rule(count: int, is_batched: list[Any], problems: Any) -> tuple[T, Any]:
+        size = min(count, GROUP) if jax.default_backend() == "cpu" else count
+        # The last group is filled up with the last problem, which at least converges.
+        items = np.minimum(np.arange(math.ceil(count / size) * size), count - 1).reshape(-1, size)
+
+        def grouped(leaf: jax.Array, has_batch: bool) -> jax.Array:
+            each = leaf[items] if has_batch else jnp.broadcast_to(leaf, (*items.shape, *leaf.shape))
+            return jnp.moveaxis(each, 1, -1)
+
+        def joined(leaf: jax.Array) -> jax.Array:
+            return jnp.moveaxis(leaf, -1, 1).reshape(items.size, *leaf.shape[1:-1])[:count]
+
+        groups = jax.tree.map(grouped, problems, is_batched[0])
+        results = jax.tree.map(joined, jax.lax.map(wrapped, groups))
+        return results, jax.tree.map(lambda _: True, results)
+
+    return wrapped

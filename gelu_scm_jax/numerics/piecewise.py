@@ -1,27 +1,29 @@
-"""Functions of one variable, tabulated to full precision as piecewise polynomials."""
+"""Continuation along one parameter: functions of it, tabulated as piecewise polynomials."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Float, Int
 
+from gelu_scm_jax.numerics.arrays import Array, leading, namespace, pick, put, while_loop
 from gelu_scm_jax.numerics.polynomials import (
     chebyshev_coefficients,
     chebyshev_nodes,
-    horner,
+    in_powers,
     power_coefficients,
 )
+from gelu_scm_jax.numerics.taylor import Number, polynomial, value_of
 
 NODES = 16
 
-# Maps points (panel, node) and arguments to values (field, panel, node) and to the error
-# (field, panel) that is tolerated.
-Sampler = Callable[[Array, Any], tuple[Array, Array]]
+Points = Float[Array, "node panel *batch"]
+Values = Float[Array, "field node panel *batch"]
+# From points and arguments, to values and the error (field, panel, *batch) that is tolerated.
+Sampler = Callable[[Points, Any], tuple[Values, Array]]
 Splitter = Callable[[Array, Array], Array]
 
 
@@ -30,113 +32,133 @@ Splitter = Callable[[Array, Array], Array]
 class Piecewise:
     """Several fields on shared, ascending panels. Unused panels repeat the last one."""
 
-    lower: Array  # (panel,)
-    upper: Array
-    coefficients: Array  # (field, power, panel), in powers of t ∈ [−1, 1]
-    excess: Array  # (field, panel): estimated error over tolerated error
-    used: Array  # the number of panels
+    lower: Float[Array, "panel *batch"]
+    upper: Float[Array, "panel *batch"]
+    coefficients: Float[Array, "field power panel *batch"]  # in powers of t ∈ [−1, 1]
+    excess: Float[Array, "panel *batch"]  # the estimated error over the tolerated one
+    used: Int[Array, "*batch"]
+
+    def at(self, table: Array, panel: Array) -> Array:
+        """The entries of a table (..., panel, *batch) for these panels."""
+        return pick(table, panel, np.shape(self.used))
 
     def panel(self, x: Array) -> Array:
         """The index of the panel that holds x."""
-        index = jnp.searchsorted(self.upper, x, method="compare_all")
-        return jnp.minimum(index, self.used - 1)
+        xp = namespace(self, x)
+        return xp.minimum(count_below(self.upper, x), self.used - 1)
 
-    def local(self, panel: Array, x: Array) -> Array:
-        lower, upper = self.lower[panel], self.upper[panel]
-        return (2 * x - lower - upper) / (upper - lower)
+    def on_panel(self, field: int | slice, panel: Array) -> Callable[[Number], Number]:
+        """A field's polynomials on these panels, looked up once for many evaluations."""
+        xp = namespace(self, panel)
+        coefficients = self.at(self.coefficients[field], panel)
+        axis = int(isinstance(field, slice))
+        frame = self.at(
+            xp.stack([(self.lower + self.upper) / 2, 2 / (self.upper - self.lower)]), panel
+        )
+        return lambda x: polynomial(xp.unstack(coefficients, axis=axis), (x - frame[0]) * frame[1])
 
-    def on_panel(self, field: Any, panel: Array) -> Callable[[Array], Array]:
-        """The polynomials of these panels, looked up once for many evaluations."""
+    def __call__(self, field: int | slice, x: Number) -> Number:
+        return self.on_panel(field, self.panel(value_of(x)))(x)
 
-        def look_up(values: Array) -> Array:
-            return values.at[..., panel].get(mode="promise_in_bounds")
+    def select(self, panels: Array) -> "Piecewise":
+        tables = self.lower, self.upper, self.coefficients, self.excess
+        return Piecewise(*(self.at(table, panels) for table in tables), self.used)
 
-        coefficients = jnp.unstack(look_up(self.coefficients[field]), axis=-1 - panel.ndim)
-        center, scale = look_up(self.lower + self.upper) / 2, look_up(2 / (self.upper - self.lower))
-        return lambda x: horner(coefficients, (x - center) * scale)[0]
+    def shortened(self, used: Array) -> "Piecewise":
+        order = namespace(self).minimum(leading(np.arange(len(self.lower)), used), used - 1)
+        return replace(self.select(order), used=used)
 
-    def __call__(self, x: Array) -> Array:
-        """All fields at x, along a new first axis."""
-        return self.on_panel(slice(None), self.panel(x))(x)
+    @property
+    def nodes(self) -> Points:
+        return _nodes(self.lower, self.upper)
 
 
-def midpoint(lower: Array, upper: Array) -> Array:
+def count_below(edges: Float[Array, "edge *batch"], x: Array) -> Array:
+    """How many of each problem's edges lie below x."""
+    between = (1,) * (np.ndim(x) - edges.ndim + 1)
+    return (edges.reshape(len(edges), *between, *edges.shape[1:]) < x).sum(axis=0, dtype=np.int32)
+
+
+def _nodes(lower: Array, upper: Array) -> Points:
+    return lower + (upper - lower) * leading((1 + chebyshev_nodes(NODES)) / 2, lower)
+
+
+def _midpoint(lower: Array, upper: Array) -> Array:
     return (lower + upper) / 2
 
 
+class _Ledger(NamedTuple):
+    """Every panel that was sampled, in that order. One that was split is no longer `live`."""
+
+    lower: Array
+    upper: Array
+    series: Values  # Chebyshev coefficients
+    excess: Array
+    live: Array
+    count: Any
+
+
 def interpolate(
-    sample: Sampler, arguments: Any, edges: np.ndarray, capacity: int, split: Splitter = midpoint
+    sample: Sampler,
+    arguments: Any,
+    edges: np.ndarray,
+    shape: tuple[int, ...],
+    split: Splitter = _midpoint,
 ) -> Piecewise:
     """Tabulate on an even number of panels, then split them until all are within tolerance.
 
-    `sample` must not close over traced values. Derivatives pass through `arguments`.
+    `shape` is (fields, most panels, *batch). The result is not differentiable.
     """
-    lower, upper, values, excess, used = _refine(sample, tuple(edges), capacity, split, arguments)
-    coefficients = jnp.swapaxes(power_coefficients(values), 1, 2)
-    return Piecewise(lower, upper, coefficients, excess, used.astype(int))
+    xp, (fields, capacity, *batch), initial = namespace(arguments), shape, len(edges) - 1
+    slots = leading(np.arange(2 * capacity - initial), np.empty(batch))
 
-
-def _points(lower: Array, upper: Array) -> Array:
-    return lower[:, None] + (upper - lower)[:, None] * (1 + chebyshev_nodes(NODES)) / 2
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2, 3))
-def _refine(
-    sample: Sampler, edges: tuple[float, ...], capacity: int, split: Splitter, arguments: Any
-) -> tuple[Array, ...]:
-    initial = len(edges) - 1
-    fields = jax.eval_shape(sample, jax.ShapeDtypeStruct((2, NODES), float), arguments)[0].shape[0]
-
-    def unfinished(state: tuple[Array, ...]) -> Array:
-        *_, excess, used = state
-        return (used < initial) | ((used < capacity) & (excess.max() > 1))
-
-    def sample_two_panels(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        lower, upper, values, excess, used = state
-        fresh = used < initial
-        # The widest goes first, so that one singular point cannot use up all the panels.
-        widths = (upper - lower) / (jnp.abs(upper) + jnp.abs(lower))
-        worst = jnp.where(excess.max(axis=0) > 1, widths, 0.0).argmax()
-        slots = jnp.stack([jnp.where(fresh, used + 1, worst), used])
-        cut = split(lower[worst], upper[worst])
-        low = jnp.where(fresh, lower[slots], jnp.stack([lower[worst], cut]))
-        high = jnp.where(fresh, upper[slots], jnp.stack([cut, upper[worst]]))
-        new, tolerance = sample(_points(low, high), arguments)
-        error = jnp.abs(chebyshev_coefficients(new)[..., -2:]).max(axis=-1)
-        ratio = jnp.where(jnp.isfinite(error), error / (tolerance + 1e-300), jnp.inf)
-        return (
-            lower.at[slots].set(low),
-            upper.at[slots].set(high),
-            values.at[:, slots].set(new),
-            excess.at[:, slots].set(ratio),
-            used + jnp.where(fresh, 2, 1),
+    def record(ledger: _Ledger, lower: Array, upper: Array, live: Array) -> _Ledger:
+        values, tolerance = sample(_nodes(lower, upper), arguments)
+        series = chebyshev_coefficients(values, axis=1)
+        error = abs(series[:, -2:]).max(axis=1)
+        ratio = xp.where(xp.isfinite(error), error / (tolerance + np.finfo(float).tiny), np.inf)
+        add = partial(put, start=ledger.count, axis=0)
+        return _Ledger(
+            add(ledger.lower, lower),
+            add(ledger.upper, upper),
+            add(ledger.series, series, axis=2),
+            add(ledger.excess, ratio.max(axis=0)),
+            add(ledger.live, xp.broadcast_to(live, lower.shape)),
+            ledger.count + len(lower),
         )
 
-    padding = (0, capacity - initial)
-    start: tuple[Array, ...] = (
-        jnp.asarray(np.pad(edges[:-1], padding, constant_values=np.inf)),
-        jnp.asarray(np.pad(edges[1:], padding, constant_values=np.inf)),
-        jnp.zeros((fields, capacity, NODES)),
-        jnp.zeros((fields, capacity)),
-        jnp.zeros((), int),
-    )
-    lower, upper, values, excess, used = jax.lax.while_loop(unfinished, sample_two_panels, start)
-    order = jnp.argsort(lower)[jnp.minimum(jnp.arange(capacity), used - 1)]
-    return lower[order], upper[order], values[:, order], excess[:, order], used.astype(float)
+    def unfinished(ledger: _Ledger) -> Array:
+        rough = (ledger.live & (ledger.excess > 1)).any()
+        return (ledger.count < initial) | (rough & (ledger.count < len(slots)))
+
+    def sample_two_panels(ledger: _Ledger) -> _Ledger:
+        fresh, rough = ledger.count < initial, ledger.live & (ledger.excess > 1)
+        # The widest goes first, so that one singular point cannot use up all the panels.
+        widths = (ledger.upper - ledger.lower) / (abs(ledger.upper) + abs(ledger.lower))
+        worst = xp.where(rough, widths, 0.0).argmax(axis=0)
+        ends = xp.stack([ledger.lower, ledger.upper])
+        low, high = pick(ends, worst, tuple(batch))
+        planned = pick(edges, xp.minimum(ledger.count, initial - 2) + np.arange(3), ())
+        cuts = xp.where(fresh, leading(planned, low), xp.stack([low, split(low, high), high]))
+        ledger = ledger._replace(live=ledger.live & (fresh | ~rough | (slots != worst)))
+        return record(ledger, cuts[:-1], cuts[1:], fresh | rough.any(axis=0))
+
+    each = (len(slots), *batch)
+    tables = xp.zeros(each), xp.ones(each), xp.zeros((fields, NODES, *each)), xp.zeros(each)
+    ledger = _Ledger(*tables, xp.zeros(each, bool), np.zeros((), int))
+    if xp is np:
+        # With nothing to compile, a second size of sample costs nothing and saves passes.
+        cuts = leading(edges, slots[0]) + np.zeros(batch)
+        ledger = record(ledger, cuts[:-1], cuts[1:], np.ones((), bool))
+    ledger = while_loop(xp, unfinished, sample_two_panels, ledger)
+
+    used = ledger.live.sum(axis=0, dtype=np.int32)
+    ascending = xp.argsort(xp.where(ledger.live, ledger.lower, np.inf), axis=0)
+    order = pick(ascending, xp.minimum(slots[:capacity], used - 1), tuple(batch))
+    table = Piecewise(ledger.lower, ledger.upper, ledger.series, ledger.excess, used).select(order)
+    return replace(table, coefficients=in_powers(table.coefficients, axis=1))
 
 
-@_refine.defjvp
-def _refine_jvp(
-    sample: Sampler,
-    edges: tuple[float, ...],
-    capacity: int,
-    split: Splitter,
-    primals: tuple[Any],
-    tangents: tuple[Any],
-) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-    """The panels stay where they are, and the values at their nodes move."""
-    result = _refine(sample, edges, capacity, split, *primals)
-    points = jax.lax.stop_gradient(_points(*result[:2]))
-    moved = jax.jvp(lambda arguments: sample(points, arguments)[0], primals, tangents)[1]
-    still = [jnp.zeros_like(part) for part in result]
-    return result, (*still[:2], moved, *still[3:])
+def refitted(table: Piecewise, values: Values) -> Piecewise:
+    """The same panels with other values at their nodes."""
+    return replace(table, coefficients=power_coefficients(values, axis=1))

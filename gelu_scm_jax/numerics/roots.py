@@ -1,46 +1,57 @@
-"""Roots of smooth functions of one variable, on whole arrays."""
+"""Roots of smooth functions of one variable, on whole arrays. They are not differentiable."""
 
 from collections.abc import Callable
-from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-Elementwise = Callable[[Array], Array]
+from gelu_scm_jax.numerics.arrays import Array, leading, namespace, shared, while_loop
+from gelu_scm_jax.numerics.taylor import Taylor, variables
 
-
-def derivative(function: Elementwise) -> Elementwise:
-    return lambda x: jax.jvp(function, (x,), (jnp.ones_like(x),))[1]
+# The error after a step is about its cube, so one this short is the last ...
+_LAST_STEP = 1e-7
+# ... unless a second root is near, which shows as a slope that changes over the step.
+_STRAIGHT = 1e-3
+_ROUNDING = 1e-15
+# Enough for bisection alone to reach rounding.
+_MOST_STEPS = 60
 
 
 def bracketed_root(
-    function: Elementwise, low: Any, high: Any, start: Array, rising: Any, active: Any
+    function: Callable[[Taylor], Taylor],
+    low: Array,
+    high: Array,
+    start: Array,
+    rising: Array | bool,
+    active: Array,
 ) -> Array:
-    """The positive root between low and high, where `active`. It is not differentiable.
+    """The positive root between low and high, where `active`.
 
     Each step solves the local parabola, which stays fast beside a double root.
     """
-    sign = jnp.where(rising, 1.0, -1.0)
+    xp = namespace(low, high, start, active)
+    sign = xp.where(rising, 1.0, -1.0)
 
-    def iterate(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+    def iterate(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         x, low, high, running, count = carry
-        ones = jnp.ones_like(x)
-        (value, slope), (_, bend) = jax.jvp(
-            lambda y: jax.jvp(function, (y,), (ones,)), (x,), (ones,)
-        )
-        value, slope, bend = sign * value, sign * slope, sign * bend
-        low, high = jnp.where(value < 0, x, low), jnp.where(value > 0, x, high)
-        far_slope = jnp.sqrt(jnp.maximum(slope**2 - 2 * value * bend, 0.0))
-        step = jnp.where(value == 0, 0.0, -2 * value / (slope + far_slope))
+        local = function(*variables(x)) * sign
+        (value, slope), bend = shared((local.value, local.slope())), local.bend()
+        low, high = xp.where(value < 0, x, low), xp.where(value > 0, x, high)
+        far_slope = xp.sqrt(xp.maximum(slope**2 - 2 * value * bend, 0.0))
+        step = -2 * value / xp.where(value == 0, 1.0, slope + far_slope)
         inside = (x + step >= low) & (x + step <= high)
-        # The error after a step is about step³ over the slope.
-        settled = inside & (jnp.abs(step) < 1e-7 * x) & (jnp.abs(step * bend) <= 1e-3 * slope)
-        moved = jnp.where(inside, x + step, (low + high) / 2)
-        remaining = running & ~settled & (jnp.abs(moved - x) > 1e-15 * x)
-        return jnp.where(running, moved, x), low, high, remaining, count + 1
+        straight = abs(far_slope - slope) <= _STRAIGHT * slope
+        settled = inside & (abs(step) < _LAST_STEP * x) & straight
+        moved = xp.where(inside, x + step, (low + high) / 2)
+        remaining = running & ~settled & (abs(moved - x) > _ROUNDING * x)
+        return xp.where(running, moved, x), low, high, remaining, count + 1
 
-    low, high, start, active = jnp.broadcast_arrays(low, high, start, active)
-    return jax.lax.while_loop(
-        lambda carry: carry[3].any() & (carry[4] < 60), iterate, (start, low, high, active, 0)
-    )[0]
+    first = (*xp.broadcast_arrays(start, low, high, active), np.zeros((), int))
+    return while_loop(xp, lambda c: c[3].any() & (c[4] < _MOST_STEPS), iterate, first)[0]
+
+
+def sign_changes(negative: Array, count: int) -> tuple[Array, Array]:
+    """The first `count` indices along axis 0 after which the sign changes, and which there are."""
+    xp = namespace(negative)
+    so_far = xp.cumsum(negative[:-1] != negative[1:], axis=0, dtype=np.int32)
+    index = (so_far <= leading(np.arange(count), so_far)).sum(axis=1, dtype=np.int32)
+    return xp.minimum(index, len(so_far) - 1), index < len(so_far)

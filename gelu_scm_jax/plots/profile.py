@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from gelu_scm_jax.plots.style import axes_or_new, color, label, literal, setting
-from gelu_scm_jax.solvers.symmetric.profile import Profile, free_energy_profile
+from gelu_scm_jax.results.records import Profile
+from gelu_scm_jax.solvers.symmetric.profile import free_energy_profile
 from gelu_scm_jax.support.checks import axis
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.theory.model import Committee

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from gelu_scm_jax.activations import activation
 from gelu_scm_jax.plots import style
 from gelu_scm_jax.plots.curves import plot_learning_curve
+from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.scans import learning_curve
 from gelu_scm_jax.simulation.results import QUANTITIES
-from gelu_scm_jax.support.codes import Status
 from gelu_scm_jax.support.errors import InputError, choose
 from gelu_scm_jax.theory.model import Committee
 

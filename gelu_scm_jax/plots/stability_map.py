@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator
 from gelu_scm_jax.activations import ActivationLike, activation
 from gelu_scm_jax.plots.style import COLORS, axes_or_new, label, literal
 from gelu_scm_jax.results.records import BRANCHES
+from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.solvers.stability import MAX_WIDTH, stability
 from gelu_scm_jax.support.checks import axis, integer
-from gelu_scm_jax.support.codes import Status
 from gelu_scm_jax.support.errors import InputError, choose
 from gelu_scm_jax.theory.model import Committee
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gelu_scm_jax.support.codes import CODES
+from gelu_scm_jax.results.status import CODES
 from gelu_scm_jax.support.errors import InputError
 
 if TYPE_CHECKING:

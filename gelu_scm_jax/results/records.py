@@ -5,10 +5,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 
-from gelu_scm_jax.support.checks import is_traced
-from gelu_scm_jax.support.codes import CODES
+from gelu_scm_jax.numerics.arrays import Array
+from gelu_scm_jax.results.status import CODES
 
 BRANCHES = ("equilibrium", "unspecialized", "specialized", "antispecialized", "barrier")
 
@@ -23,7 +22,7 @@ class Record:
 
 
 def _show(name: str, value: Any) -> str:
-    if is_traced(value) or not isinstance(value, Array | np.ndarray | np.generic):
+    if isinstance(value, jax.core.Tracer) or not isinstance(value, Array | np.generic):
         return repr(value)
     array = np.asarray(value)
     formatter: Any = {"float": "{:.10g}".format}
@@ -68,3 +67,14 @@ class Transition(Record):
     n_transitions: Array
     replica_symmetry_in_doubt: Array
     status: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Profile(Record):
+    """βf/K on a grid of Δ (of R at K = 1), and at the stationary points between."""
+
+    delta: np.ndarray
+    values: np.ndarray
+    stationary_delta: np.ndarray
+    stationary_values: np.ndarray
+    is_minimum: np.ndarray

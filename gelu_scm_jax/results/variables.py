@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gelu_scm_jax.results.records import State, Transition
-from gelu_scm_jax.support.codes import CODES
+from gelu_scm_jax.results.status import CODES
 
 STATE = tuple(field.name for field in fields(State))
 TRANSITION = tuple(field.name for field in fields(Transition))

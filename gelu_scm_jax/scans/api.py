@@ -4,16 +4,14 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from gelu_scm_jax.activations import ActivationLike
-from gelu_scm_jax.scans.compute import device_sizes
+from gelu_scm_jax.results.status import Status, count, report_counts
+from gelu_scm_jax.scans.devices import CPU
 from gelu_scm_jax.scans.grid import Block, block_shape, blocks, checked_grid
 from gelu_scm_jax.scans.store import InMemory, InStore
-from gelu_scm_jax.scans.workers import computed_blocks
-from gelu_scm_jax.solvers.symmetric.api import report_counts
-from gelu_scm_jax.support.codes import Status
+from gelu_scm_jax.scans.workers import backend_of, computed_blocks
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.files import PathLike
 from gelu_scm_jax.support.progress import progress_bar
@@ -46,8 +44,8 @@ def scan(
     grid = checked_grid(g, parameters, settings, K, alpha, method)
     if client is not None and not hasattr(client, "get_executor"):
         raise InputError(f"client must be a dask.distributed Client, not {client!r}.")
-    sizes, devices = device_sizes(), jax.local_device_count()
-    shape = block_shape(grid, sizes.block_models * devices, sizes.block_points * devices)
+    backend = backend_of(client) if grid.compiled else CPU
+    shape = block_shape(grid, backend.models * backend.devices, backend.points * backend.devices)
     target = InMemory(grid, shape) if store is None else InStore(grid, shape, store, overwrite)
 
     total = math.prod(-(-n // step) for n, step in zip(grid.shape, target.block, strict=True))
@@ -65,7 +63,7 @@ def scan(
             target.write(block, values)
             advance()
     for block in blocks(grid.shape, target.block):
-        counts += np.bincount(target.arrays["status"][block].ravel(), minlength=len(Status))
+        counts += count(target.arrays["status"][block])
         in_doubt += int(target.arrays["replica_symmetry_in_doubt"][block].sum())
     result = target.finish({"status_counts": counts.tolist()})
     report_counts(counts, in_doubt)

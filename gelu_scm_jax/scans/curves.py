@@ -5,27 +5,25 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from gelu_scm_jax.numerics.arrays import in_numpy
 from gelu_scm_jax.results import variables
+from gelu_scm_jax.results.datasets import dataset
 from gelu_scm_jax.results.provenance import attributes
 from gelu_scm_jax.results.records import BRANCHES
-from gelu_scm_jax.solvers.general.curves import mismatched_curve
+from gelu_scm_jax.results.status import is_usable, report
+from gelu_scm_jax.solvers.general.curves import STARTS, SWEEPS, follow_minima
 from gelu_scm_jax.solvers.stability import is_stable
-from gelu_scm_jax.solvers.symmetric.api import report
 from gelu_scm_jax.solvers.symmetric.core import states_of, transition_of
-from gelu_scm_jax.support.checks import axis, is_traced
+from gelu_scm_jax.support.checks import axis
 from gelu_scm_jax.support.errors import InputError
-from gelu_scm_jax.theory.model import (
-    Committee,
-    build_landscape,
-    is_high_temperature,
-    kernel_table,
-    model_attributes,
-)
+from gelu_scm_jax.support.tracing import require_concrete
+from gelu_scm_jax.theory.model import Committee, ensemble_of, kernel_table, model_attributes
 
 if TYPE_CHECKING:
     import xarray as xr
 
 MAX_ALPHAS = 10**6
+_DIMS = ("branch", "alpha")
 
 
 def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) -> "xr.Dataset":
@@ -35,38 +33,48 @@ def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) ->
     come from a search with random starts drawn from `key`, and the branches are `equilibrium`,
     `ascending` and `descending`.
     """
-    import xarray as xr
-
-    if is_traced(model):
-        raise InputError("learning_curve cannot be traced; use solve under jit, vmap and grad.")
+    require_concrete("learning_curve", model, "use solve under jit, vmap and grad")
     kernel_table(model)
-    if model.M not in (None, model.K):
-        return mismatched_curve(model, alpha, key)
     alpha = axis("alpha", alpha, low=0)
+    if model.M not in (None, model.K):
+        return searched_curve(model, alpha, key)
     if len(alpha) > MAX_ALPHAS:
         raise InputError(f"A learning curve takes {MAX_ALPHAS:,} values of alpha; scan takes more.")
-    landscape = build_landscape(model)
-    states = [states_of(landscape, alpha, branch) for branch in BRANCHES]
+    ensemble = ensemble_of(model)
+    states = [states_of(ensemble, alpha, branch) for branch in BRANCHES]
     values = {name: np.stack([getattr(s, name) for s in states]) for name in variables.STATE}
-    if is_high_temperature(model):
+    if ensemble.beta is None:
         overlaps = (values[name] for name in "RSC")
-        stable = is_stable(landscape.table, float(model.K), alpha, *overlaps)
-        values["stable"] = np.asarray(stable) & values["stable_in_ansatz"]
+        stable = in_numpy(is_stable, ensemble.table, ensemble.K, alpha, *overlaps)
+        values["stable"] = stable & values["stable_in_ansatz"]
     for branch, state in zip(BRANCHES, states, strict=True):
         # Far above its transition an unspecialized state may be in doubt, but is no longer used.
         in_doubt = branch == "equilibrium" and state.replica_symmetry_in_doubt
         report(state.status, in_doubt, f"{branch} state")
-    onset = transition_of(landscape)
-    return xr.Dataset(
+    onset = transition_of(ensemble)
+    return dataset(
+        {name: (_DIMS, value) for name, value in values.items()}
+        | {name: ((), np.array(getattr(onset, name))) for name in variables.ONSET},
+        {"branch": list(BRANCHES), "alpha": alpha},
+        attributes("learning_curve", **model_attributes(model)),
+    )
+
+
+def searched_curve(
+    model: Committee, alpha: np.ndarray, key: jax.Array | int = 0, starts: int = STARTS
+) -> "xr.Dataset":
+    """The curve of the full free energy, for any K and M."""
+    found = follow_minima(model, alpha, key, starts=starts)
+    return dataset(
         {
-            **{
-                name: (("branch", "alpha"), v, variables.legend(name)) for name, v in values.items()
-            },
-            **{
-                name: ((), np.asarray(getattr(onset, name)), variables.legend(name))
-                for name in variables.ONSET
-            },
+            "eps_g": (_DIMS, found.eps_g),
+            "free_energy": (_DIMS, found.free_energy),
+            "free_energy_per_unit": (_DIMS, found.free_energy / model.K),
+            "stable": (_DIMS, is_usable(found.status)),
+            "status": (_DIMS, found.status),
+            "R": ((*_DIMS, "student", "teacher"), found.R),
+            "Q": ((*_DIMS, "student", "other_student"), found.Q),
         },
-        coords={"branch": list(BRANCHES), "alpha": alpha},
-        attrs=attributes("learning_curve", **model_attributes(model)),
+        {"branch": list(SWEEPS), "alpha": alpha},
+        attributes("learning_curve", **model_attributes(model), starts=starts),
     )

@@ -13,11 +13,15 @@ from gelu_scm_jax.activations.base import parameter_name
 from gelu_scm_jax.kernels.api import resolve_method, tabulate
 from gelu_scm_jax.results import variables
 from gelu_scm_jax.results.provenance import attributes
-from gelu_scm_jax.support.checks import axis, is_traced, number, numbers
+from gelu_scm_jax.solvers.symmetric.core import LONG
+from gelu_scm_jax.support.checks import axis, number, numbers
 from gelu_scm_jax.support.errors import InputError
+from gelu_scm_jax.support.tracing import require_concrete
 from gelu_scm_jax.theory.model import require_solvable_temperature
 
 MAX_POINTS = 10**11
+# What a branch and a kernel by quadrature cost in NumPy, in states.
+_POINTS_PER_MODEL, _POINTS_PER_INTEGRAL = 500, 5000
 _RESERVED = {
     "K",
     "alpha",
@@ -42,6 +46,8 @@ class Grid:
     axes: dict[str, np.ndarray]
     # beta and noise_variance, where they are not axes.
     constants: dict[str, float]
+    # Decided for the whole scan, so that a resumed one has the same last digits.
+    compiled: bool
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -82,8 +88,7 @@ def checked_grid(
 ) -> Grid:
     """`settings` holds beta and noise_variance, each a number or a list."""
     g = activation(g)
-    if is_traced(g):
-        raise InputError("scan cannot be traced; use solve or transition under jit, vmap and grad.")
+    require_concrete("scan", g, "use solve or transition under jit, vmap and grad")
     if not isinstance(parameters, Mapping | None):
         raise InputError('Give the parameters to scan as a mapping, such as {"gamma": [1, 2]}.')
     axes: dict[str, np.ndarray] = {}
@@ -108,11 +113,8 @@ def checked_grid(
         if coordinate in axes:
             raise InputError(f"The parameter {path} is varied twice.")
         paths[coordinate], axes[coordinate] = path, axis(path, values)
-    corners = [
-        g.replace({paths[name]: pick(values) for name, values in axes.items()})
-        for pick in (np.min, np.max)
-    ]
-    methods = {resolve_method(corner, method) for corner in corners}
+    resolved = resolve_method(g.replace({paths[name]: v[0] for name, v in axes.items()}), method)
+    tables = math.prod(map(len, axes.values()))
     if not axes:
         tabulate(g, method)
 
@@ -130,9 +132,10 @@ def checked_grid(
         raise InputError("A scan over beta needs K = inf; for finite K give beta = 0 as a number.")
     if (points := math.prod(map(len, axes.values()))) > MAX_POINTS:
         raise InputError(f"A scan takes at most {MAX_POINTS:,} points, not {points:,}.")
-    # GELU has a closed form only while its mean stays 0.
-    resolved = methods.pop() if len(methods) == 1 else "adaptive"
-    return Grid(g, resolved, paths, axes, constants)
+    models = points // len(axes.get("alpha", [0]))
+    integrals = 0 if resolved == "closed_form" else tables
+    work = points + _POINTS_PER_MODEL * models + _POINTS_PER_INTEGRAL * integrals
+    return Grid(g, resolved, paths, axes, constants, compiled=work >= LONG)
 
 
 def block_shape(grid: Grid, models: int, points: int) -> tuple[int, ...]:

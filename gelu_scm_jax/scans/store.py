@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gelu_scm_jax.results import variables
+from gelu_scm_jax.results.datasets import dataset
 from gelu_scm_jax.results.files import check_result_path, load
 from gelu_scm_jax.scans.grid import Block, Grid
 from gelu_scm_jax.support.errors import InputError
@@ -50,12 +51,8 @@ class InMemory(Target):
         return False
 
     def finish(self, summary: dict[str, Any]) -> "xr.Dataset":
-        import xarray as xr
-
-        data = {
-            n: (dims, self.arrays[n], variables.legend(n)) for n, dims in self.grid.dims.items()
-        }
-        return xr.Dataset(data, coords=self.grid.axes, attrs=self.grid.attributes | summary)
+        data = {name: (dims, self.arrays[name]) for name, dims in self.grid.dims.items()}
+        return dataset(data, self.grid.axes, self.grid.attributes | summary)
 
 
 class InStore(Target):

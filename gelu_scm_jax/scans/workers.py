@@ -9,12 +9,18 @@ from functools import lru_cache, partial
 from typing import Any
 
 from gelu_scm_jax.scans.compute import compute_block
+from gelu_scm_jax.scans.devices import Backend, local_backend
 from gelu_scm_jax.scans.grid import Block, Grid
 from gelu_scm_jax.support.errors import import_extra
 from gelu_scm_jax.support.machine import usable_cores
 
 # More threads than this would wait for Python's lock.
 _MOST_THREADS = 8
+
+
+def backend_of(client: Any) -> Backend:
+    """That of the machines which do the work. A laptop may be the client of a cluster of GPUs."""
+    return local_backend() if client is None else client.submit(local_backend, pure=False).result()
 
 
 def computed_blocks(grid: Grid, todo: Iterator[Block], client: Any) -> Iterator[tuple[Block, Any]]:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gelu_scm_jax.results.status import Status, grade
 from gelu_scm_jax.simulation.settings import Settings
 from gelu_scm_jax.simulation.statistics import (
     MAX_R_HAT,
@@ -12,7 +13,6 @@ from gelu_scm_jax.simulation.statistics import (
     has_mixed,
     standard_error,
 )
-from gelu_scm_jax.support.codes import Status
 from gelu_scm_jax.support.errors import warn
 
 if TYPE_CHECKING:
@@ -42,9 +42,10 @@ def label_run(run: dict[str, np.ndarray], settings: Settings, examples: int) -> 
     varying = [found for name, found in estimates.items() if not constant.get(name)]
     r_hat = max(found.r_hat for found in varying)
     effective_samples = min(found.effective_samples for found in varying)
-    status = Status.OK if has_mixed(r_hat, effective_samples) else Status.INACCURATE
-    if not np.isfinite(list(means.values())).all():
-        status, means = Status.FAILED, dict.fromkeys(means, (np.nan, np.nan))
+    finite = np.isfinite(list(means.values())).all()
+    status = grade(found=finite, accurate=has_mixed(r_hat, effective_samples))
+    if not finite:
+        means = dict.fromkeys(means, (np.nan, np.nan))
 
     variables: dict[str, Any] = {}
     for name in QUANTITIES:

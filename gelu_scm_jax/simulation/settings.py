@@ -8,8 +8,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from gelu_scm_jax.support.checks import integer, is_traced, number, require_float64
+from gelu_scm_jax.support.checks import integer, number, require_float64
 from gelu_scm_jax.support.errors import InputError, choose, warn
+from gelu_scm_jax.support.tracing import require_concrete
 from gelu_scm_jax.theory.model import Committee, integer_widths
 
 STARTS = ("random", "specialized", "antispecialized")
@@ -40,8 +41,7 @@ def check_settings(model: Committee, **given: Any) -> Settings:
     require_float64()
     if not isinstance(model, Committee):
         raise InputError(f"The model must be a Committee(g, K), not {model!r}.")
-    if is_traced(model):
-        raise InputError("A simulation cannot be traced; call it outside jit, vmap and grad.")
+    require_concrete("A simulation", model)
     if math.isinf(number("K", model.K, infinite=True)):
         raise InputError("A simulation needs a finite K; for K = inf use the theory.")
     K, M = integer_widths(model)
@@ -67,8 +67,7 @@ def check_settings(model: Committee, **given: Any) -> Settings:
 
 def key_words(key: Any) -> list[int]:
     """The 32-bit words of one PRNG key, given in either style or as its seed."""
-    if is_traced(key):
-        raise InputError("key cannot be traced; for many runs, raise chains or datasets.")
+    require_concrete("key", key, "for many runs, raise chains or datasets")
     if isinstance(key, int | np.integer) and 0 <= key < 2**63:
         return list(divmod(int(key), 2**32))
     if isinstance(key, Array) and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from gelu_scm_jax.activations import activation, erf, gelu, relu
 from gelu_scm_jax.plots import style
 from gelu_scm_jax.plots.curves import add_style_keys, plot_learning_curve, style_keys
+from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.studies import gelu as study
-from gelu_scm_jax.support.codes import Status
 
 Drawn = tuple[Figure, pd.DataFrame]
 _OTHERS = {"relu": ("ReLU", "black"), "erf": ("erf", style.color(4))}

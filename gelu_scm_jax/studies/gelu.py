@@ -12,10 +12,10 @@ from scipy.optimize import brentq
 
 from gelu_scm_jax.activations import Activation, erf, gelu, relu
 from gelu_scm_jax.results.records import Transition
+from gelu_scm_jax.results.status import Order
 from gelu_scm_jax.scans.curves import learning_curve
 from gelu_scm_jax.solvers.stability import stability
 from gelu_scm_jax.solvers.symmetric.api import alpha_of_delta, solve, transition
-from gelu_scm_jax.support.codes import Order
 from gelu_scm_jax.theory.model import Committee
 
 GAMMAS = (0.5, 1.0, 2.0, 10.0)

@@ -1,26 +1,13 @@
 """Checks of concrete arguments. Traced ones pass, and show in a result's status."""
 
 import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 
 from gelu_scm_jax.support.errors import InputError
-
-
-def is_traced(tree: Any) -> bool:
-    """Whether any leaf is being traced by jit, vmap or grad."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
-
-
-def outside_trace(compute: Callable[..., Any], *arguments: Any) -> Any:
-    """Run a jitted function on concrete arguments now, even while the caller is being traced."""
-    # Traces belong to a thread. ensure_compile_time_eval would compile op by op inside `compute`.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(compute, *arguments).result()
+from gelu_scm_jax.support.tracing import is_traced, require_concrete
 
 
 def require_float64() -> None:
@@ -65,8 +52,7 @@ def numbers(
 
 def number(name: str, value: Any, **limits: Any) -> float:
     """One concrete number, with the limits of `numbers`."""
-    if is_traced(value):
-        raise InputError(f"{name} cannot be traced here; make this call outside jit, vmap or grad.")
+    require_concrete(name, value, "make this call outside jit, vmap and grad")
     checked = numbers(name, value, **limits)
     if np.ndim(checked):
         raise InputError(f"{name} must be a single number, not an array.")
@@ -83,8 +69,7 @@ def integer(name: str, value: Any, *, low: int = 1, high: float = math.inf) -> i
 
 def axis(name: str, values: Any, **limits: Any) -> np.ndarray:
     """A concrete, non-empty list of numbers, to become a coordinate of a Dataset."""
-    if is_traced(values):
-        raise InputError(f"{name} cannot be traced here; use solve or transition under JAX.")
+    require_concrete(name, values, "use solve or transition under jit, vmap and grad")
     checked = np.atleast_1d(numbers(name, values, **limits))
     if checked.ndim != 1 or checked.size == 0:
         raise InputError(f"{name} must be a flat list of numbers, not of shape {checked.shape}.")

@@ -7,6 +7,11 @@ import warnings
 from collections.abc import Iterable
 from types import ModuleType
 
+INACCURACY_ADVICE = (
+    "use method='auto', declare the activation's kinks, smooth its sharpest features, "
+    "or subtract a very large mean"
+)
+
 
 class InputError(ValueError):
     """An argument cannot be used. The message is one sentence that names the cause."""

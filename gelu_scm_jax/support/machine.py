@@ -1,9 +1,13 @@
 """What this machine has."""
 
+import itertools
 import math
 import os
+import platform
 from contextlib import suppress
 from pathlib import Path
+
+_PROCESSOR_FIELDS = ("vendor_id", "model", "flags", "CPU implementer", "CPU part", "Features")
 
 
 def host_memory() -> float:
@@ -18,3 +22,12 @@ def host_memory() -> float:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def processor() -> str:
+    """The CPU's model and instruction sets, for which machine code is made."""
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        first_core = itertools.takewhile(str.strip, lines)
+        return "".join(line for line in first_core if line.startswith(_PROCESSOR_FIELDS))
+    # Where the instruction sets are not listed, code stays with the machine that made it.
+    return f"{platform.machine()} {platform.processor()} {platform.node()}"

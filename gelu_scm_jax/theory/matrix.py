@@ -10,13 +10,14 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from gelu_scm_jax.kernels import KernelTable
-from gelu_scm_jax.support.checks import is_traced, numbers
-from gelu_scm_jax.support.codes import Status
+from gelu_scm_jax.numerics.arrays import blank_unless
+from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
+from gelu_scm_jax.support.tracing import is_traced
 from gelu_scm_jax.theory.model import (
     Committee,
-    is_high_temperature,
     kernel_table,
+    require_high_temperature,
     warn_if_inaccurate,
 )
 
@@ -101,17 +102,8 @@ def full_free_energy(model: Committee, alpha: ArrayLike, R: ArrayLike, Q: ArrayL
     R, Q = checked_overlaps(R, Q)
     warn_if_inaccurate(table)
     value = matrix_free_energy(table, alpha, R, Q) + noise_energy(model, alpha, len(R))
-    possible = _is_correlation_matrix(Q) & (alpha >= 0) & (table.status < Status.INVALID)
-    # A factor, unlike a selection, makes the gradient NaN too.
-    return value * jnp.where(possible, 1.0, jnp.nan)
-
-
-def require_high_temperature(model: Committee, call: str) -> None:
-    if not is_high_temperature(model):
-        raise InputError(
-            f"{call} uses the high-temperature free energy, so it needs beta = 0; "
-            "at beta > 0 use solve with K = inf, or simulate."
-        )
+    possible = _is_correlation_matrix(Q) & (alpha >= 0) & table.valid
+    return value * blank_unless(possible)
 
 
 def checked_overlaps(R: Any, Q: Any) -> tuple[TeacherOverlaps, StudentOverlaps]:

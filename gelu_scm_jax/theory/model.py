@@ -5,17 +5,15 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from gelu_scm_jax.activations import Activation, activation
 from gelu_scm_jax.kernels import METHODS, KernelTable, tabulate
-from gelu_scm_jax.support.checks import integer, is_traced, numbers
-from gelu_scm_jax.support.codes import Status
+from gelu_scm_jax.numerics.arrays import Array
+from gelu_scm_jax.support.checks import integer, numbers
 from gelu_scm_jax.support.errors import InputError, choose, warn
-from gelu_scm_jax.theory.landscape import Landscape
-from gelu_scm_jax.theory.replica import Replica
-from gelu_scm_jax.theory.symmetric import Symmetric
+from gelu_scm_jax.support.tracing import is_traced
 
 
 @jax.tree_util.register_pytree_node_class
@@ -77,6 +75,17 @@ class Committee:
 _HIGH_TEMPERATURE = 0.0
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Ensemble:
+    """A model with K = M as the formulas see it, or a batch of them."""
+
+    table: KernelTable
+    K: Float[Array, "*batch"]
+    beta: Float[Array, "*batch"] | None  # None at high temperature
+    noise_variance: Float[Array, "*batch"]
+
+
 def _is_infinite(*widths: Any) -> bool:
     return all(
         not is_traced(K) and np.all(numbers("M", K, infinite=True) == math.inf) for K in widths
@@ -99,39 +108,26 @@ def kernel_table(model: Committee) -> KernelTable:
 
 def warn_if_inaccurate(table: KernelTable) -> None:
     """For calls whose result has no status."""
-    if not is_traced(table) and int(table.status) == Status.INACCURATE:
+    if not is_traced(table) and table.valid and not table.accurate:
         warn(f"The kernel may be off by {float(table.error):.1e}, and this result with it.")
 
 
-def build_landscape(model: Committee) -> Landscape:
-    """The model's free energy in the site-symmetric ansatz, on the side Δ ≥ 0."""
+def ensemble_of(model: Committee) -> Ensemble:
+    """For calls that rest on the site-symmetric ansatz. Bad traced values make the table invalid."""
     table = kernel_table(model)
     require_matched(model)
     require_solvable_temperature(model.K, model.beta)
-    beta = None if is_high_temperature(model) else model.beta
-    if is_traced(model.K) and model.M is not None:
-        table = _invalid_unless(model.K == model.M, table)
-    return landscape_of(table, model.K, beta, model.noise_variance)
-
-
-def landscape_of(table: KernelTable, K: Any, beta: Any, noise_variance: Any) -> Landscape:
-    """beta is None at high temperature. Bad traced arguments show in the table's status."""
-    traced = is_traced((K, beta, noise_variance))
-    as_array = jnp.asarray if traced else np.asarray
-    K, noise_variance = as_array(K, float), as_array(noise_variance, float)
-    side = np.ones(K.shape)
-    valid = (K >= 1) & (noise_variance >= 0) & (noise_variance < math.inf)
-    if beta is not None:
-        beta = as_array(beta, float)
+    K, beta, noise = (
+        value if is_traced(value) else np.asarray(value, float)
+        for value in (model.K, model.beta, model.noise_variance)
+    )
+    valid = table.valid & (K >= 1) & (noise >= 0) & (noise < math.inf)
+    if model.M is not None:
+        valid &= model.M == K
+    if not is_high_temperature(model):
         valid &= (math.inf == K) & (beta >= 0) & (beta < math.inf)
-    table = _invalid_unless(valid, table) if traced else table
-    if beta is None:
-        return Symmetric(table, noise_variance, side, K)
-    return Replica(table, noise_variance, side, beta)
-
-
-def _invalid_unless(valid: Any, table: KernelTable) -> KernelTable:
-    return replace(table, status=jnp.where(valid, table.status, Status.INVALID))
+    beta = None if is_high_temperature(model) else beta * 1.0
+    return Ensemble(replace(table, valid=valid), K * 1.0, beta, noise * 1.0)
 
 
 def require_matched(model: Committee) -> None:
@@ -150,6 +146,14 @@ def require_solvable_temperature(K: Any, beta: Any) -> None:
     if not is_traced((K, beta)) and np.any(np.asarray(K) < math.inf) and np.any(beta):
         raise InputError(
             "The theory at beta > 0 needs K = inf; for finite K use beta = 0 or simulate."
+        )
+
+
+def require_high_temperature(model: Committee, call: str) -> None:
+    if not is_high_temperature(model):
+        raise InputError(
+            f"{call} uses the high-temperature free energy, so it needs beta = 0; "
+            "at beta > 0 use solve with K = inf, or simulate."
         )
 
 

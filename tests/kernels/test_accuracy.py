@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from kernels.quadrature import graded, reference_derivatives, reference_kernel
+from oracles import status_of
 
 import gelu_scm_jax as scm
 from gelu_scm_jax.kernels import tabulate
@@ -84,7 +85,7 @@ def test_the_kernel_is_right_up_to_both_ends_and_within_its_own_estimate(name):
     estimate = np.asarray(scm.kernel_error(g, CORRELATIONS))
     assert (error <= estimate).all()
     assert (estimate <= 1e-10 * expected[-1]).all()
-    assert tabulate(g).status == scm.Status.OK
+    assert status_of(tabulate(g)) == scm.Status.OK
 
 
 @pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "root"])
@@ -103,7 +104,7 @@ def test_a_missed_target_is_reported_and_bounded(name):
     g, c = activation(name), np.array([-1, 0.5, 1.0])
     with pytest.warns(scm.ResultWarning, match="may be off by .*declare the activation's kinks"):
         values = scm.kernel(g, c)
-    assert tabulate(g).status == scm.Status.INACCURATE
+    assert status_of(tabulate(g)) == scm.Status.INACCURATE
     assert (np.abs(values - reference(name, reference_kernel, c)) <= scm.kernel_error(g, c)).all()
 
 
@@ -168,7 +169,7 @@ def test_gauss_hermite_serves_smooth_activations_and_warns_of_the_others():
         estimate = scm.kernel_error(g, CORRELATIONS, method="gauss_hermite")
         table = tabulate(g, "adaptive")
         assert 1e-10 < np.abs(values - table(CORRELATIONS)).max() <= estimate.min() + table.error
-        assert tabulate(g, "gauss_hermite").status == scm.Status.INACCURATE
+        assert status_of(tabulate(g, "gauss_hermite")) == scm.Status.INACCURATE
 
 
 @pytest.mark.parametrize("name", ["hard tanh", "shifted relu", "tanh"])
@@ -218,7 +219,7 @@ def line(x, mean, slope, bend):
 @pytest.mark.parametrize(("mean", "slope"), [(0, 0), (3, 0), (1, 2), (0, 1e-20)])
 def test_a_straight_line_has_exactly_no_nonlinear_variance(mean, slope):
     table = tabulate(scm.custom(line, mean=mean, slope=slope, bend=0))
-    assert (table.nonlinear_variance, table.status) == (0, scm.Status.OK)
+    assert (table.nonlinear_variance, status_of(table)) == (0, scm.Status.OK)
     np.testing.assert_allclose([table.a0, table.a1], [mean**2, slope**2], rtol=1e-14)
 
 
@@ -226,7 +227,7 @@ def test_a_straight_line_has_exactly_no_nonlinear_variance(mean, slope):
 def test_a_mean_that_drowns_the_rest_in_rounding_is_reported(mean):
     table, exact = tabulate(scm.custom(line, mean=mean, slope=0, bend=1)), tabulate(scm.tanh())
     assert abs(table.nonlinear_variance - exact.nonlinear_variance) <= table.error
-    assert table.status == (scm.Status.OK if mean < 1e4 else scm.Status.INACCURATE)
+    assert status_of(table) == (scm.Status.OK if mean < 1e4 else scm.Status.INACCURATE)
 
 
 def test_a_function_that_works_in_single_precision_is_reported():

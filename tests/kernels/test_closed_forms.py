@@ -8,6 +8,7 @@ import mpmath
 import numpy as np
 import pytest
 from kernels.quadrature import graded, reference_kernel
+from oracles import status_of
 from scipy.special import erf, ndtr
 
 import gelu_scm_jax as scm
@@ -51,7 +52,7 @@ def test_closed_forms_are_the_gaussian_average_at_any_variances(spec, g):
 @pytest.mark.parametrize("spec", SPECS)
 def test_the_table_reproduces_its_closed_form(spec):
     table = tabulate(scm.activation(spec))
-    assert table.status == scm.Status.OK
+    assert status_of(table) == scm.Status.OK
     np.testing.assert_allclose(
         table(CORRELATIONS), scm.kernel(spec, CORRELATIONS), atol=1e-14, rtol=0
     )
@@ -101,7 +102,7 @@ def test_gelu_runs_from_half_the_identity_to_relu():
 @pytest.mark.parametrize("spec", ["gelu:gamma=0", "leaky_relu:slope=1"])
 def test_a_linear_activation_has_no_nonlinear_variance(spec):
     table = tabulate(scm.activation(spec))
-    assert (table.nonlinear_variance, table.status) == (0, scm.Status.OK)
+    assert (table.nonlinear_variance, status_of(table)) == (0, scm.Status.OK)
 
 
 def test_the_slope_of_relus_kernel_is_the_chance_that_both_units_are_on():

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from oracles import status_of
 
 import gelu_scm_jax as scm
 from gelu_scm_jax.kernels import tabulate
@@ -84,7 +85,7 @@ def test_a_variance_can_be_too_large_for_a_growing_function():
 def test_an_overflow_is_not_silent():
     with pytest.warns(scm.ResultWarning, match="overflowed"):
         scm.kernel(scm.gelu(1e200), 0.5)
-    assert tabulate(scm.gelu(1e200)).status == scm.Status.INVALID
+    assert status_of(tabulate(scm.gelu(1e200))) == scm.Status.INVALID
 
 
 def test_single_precision_is_refused():

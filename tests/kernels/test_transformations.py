@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from kernels.quadrature import graded, reference_kernel
+from oracles import status_of
 
 import gelu_scm_jax as scm
 from gelu_scm_jax.kernels import tabulate
@@ -118,7 +119,7 @@ def test_traced_faults_show_in_the_status_and_leave_their_neighbors_alone():
     @jax.jit
     def traced(point):
         table = tabulate(g.replace(dict(zip(g.parameters, point, strict=True))))
-        return table.status, table(0.99)
+        return status_of(table), table(0.99)
 
     for point, expected in cases:
         status, value = traced(np.array(point, dtype=float))

@@ -15,7 +15,6 @@ TRAIN = "train mnist-classifier --data d.npz --widths 8 --batch-size 30 --dropou
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys, digits):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cli, "_keep_compiled_code", lambda: None)
     np.savez("d.npz", **digits)
 
     def run(line):

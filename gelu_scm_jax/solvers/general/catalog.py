@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gelu_scm_jax.results.status import grade
 from gelu_scm_jax.solvers.general.descent import descend
-from gelu_scm_jax.solvers.general.newton import (
+from gelu_scm_jax.solvers.general.polish import (
     Evaluation,
     hessian,
-    newton,
+    polish,
     way_down,
     zero_threshold,
 )
 from gelu_scm_jax.solvers.general.space import Surface, to_free
-from gelu_scm_jax.support.codes import Status
 from gelu_scm_jax.theory.matrix import unpack
 
 _MOST_ESCAPES = 8
@@ -32,7 +32,7 @@ class Entry:
     point: Evaluation
     invariants: np.ndarray
     eigenvalues: np.ndarray
-    kernel_status: Status
+    accurate_kernel: bool
     starts: list[int] = field(default_factory=list)
     newton_starts: int = 0
     # βf falls along a zero mode, as at the very α where a state turns unstable.
@@ -57,8 +57,8 @@ class Entry:
         return not (coarse or self.degenerate_saddle)
 
     @property
-    def status(self) -> Status:
-        return self.kernel_status if self.resolved else Status.INACCURATE
+    def status(self) -> np.int8:
+        return np.int8(grade(accurate=self.accurate_kernel and self.resolved))
 
 
 class Catalog:
@@ -68,7 +68,6 @@ class Catalog:
         self.surface, self.rng = surface, rng
         self.entries: list[Entry] = []
         self._even = bool(surface.table.even)
-        self._status = Status(int(surface.table.status))
 
     def by_free_energy(self) -> list[Entry]:
         return sorted(self.entries, key=lambda entry: entry.point.value)
@@ -90,7 +89,7 @@ class Catalog:
             if same:
                 return known
         eigenvalues = np.linalg.eigvalsh(hessian(surface, point))
-        entry = Entry(point, invariants, eigenvalues, self._status)
+        entry = Entry(point, invariants, eigenvalues, bool(surface.table.accurate))
         if entry.zero_modes and not entry.unstable_modes:
             entry.degenerate_saddle = way_down(surface, point, self.rng) is not None
         self.entries.append(entry)
@@ -113,7 +112,7 @@ class Catalog:
             ends = descend(surface, batch, paths=trails, advance=advance)
             for index, end in zip(indices, ends, strict=True):
                 advance()
-                point = newton(surface, end, downhill=True)
+                point = polish(surface, end, downhill=True)
                 if point is None:
                     continue
                 entry = self.entry(point)

@@ -1,26 +1,23 @@
 """Learning curves from the full free energy, for students and teachers of different widths."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float, Int
 
 from gelu_scm_jax.kernels import KernelTable
-from gelu_scm_jax.results.provenance import attributes
+from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.results.unit_order import sort_units
 from gelu_scm_jax.solvers.general import inputs
 from gelu_scm_jax.solvers.general.catalog import UNRESOLVED, Catalog, Entry
 from gelu_scm_jax.solvers.general.space import Surface, random_starts, to_free
 from gelu_scm_jax.support.checks import axis, integer
-from gelu_scm_jax.support.codes import Status
 from gelu_scm_jax.support.errors import InputError, warn
 from gelu_scm_jax.support.progress import progress_bar
 from gelu_scm_jax.theory.matrix import Shape, noise_energy, unpack
-from gelu_scm_jax.theory.model import Committee, model_attributes
-
-if TYPE_CHECKING:
-    import xarray as xr
+from gelu_scm_jax.theory.model import Committee
 
 SWEEPS = ("equilibrium", "ascending", "descending")
 MAX_ALPHAS = 10_000
@@ -30,24 +27,33 @@ _LONGEST_STEP = 1.15
 _EXPLORATION_STEP = 1.1
 # The lowest minima at one α are starts at the next, so one found anywhere is tried everywhere.
 _CARRIED = 6
+STARTS = 64
 
 
-def mismatched_curve(
+class Sweeps(NamedTuple):
+    """The minima of the three SWEEPS at each α. Where none was reached, the numbers are NaN."""
+
+    eps_g: Float[np.ndarray, "sweep alpha"]
+    free_energy: Float[np.ndarray, "sweep alpha"]
+    status: Int[np.ndarray, "sweep alpha"]
+    R: Float[np.ndarray, "sweep alpha K M"]
+    Q: Float[np.ndarray, "sweep alpha K K"]
+
+
+def follow_minima(
     model: Committee,
-    alpha: Any,
+    alpha: np.ndarray,
     key: jax.Array | int = 0,
     *,
-    starts: int = 64,
+    starts: int = STARTS,
     progress: bool | None = None,
-) -> "xr.Dataset":
-    """Minima of the full βf over α, with dims (branch, alpha).
+) -> Sweeps:
+    """Minima of the full βf over α.
 
     `ascending` follows the equilibrium of the lowest α upward for as long as it is a minimum, and
     then falls to the next. `descending` does the same from the highest α. `equilibrium` is the
     lowest minimum found, by `starts` random starts at both ends and a quarter as many on the way.
     """
-    import xarray as xr
-
     table, shape = inputs.checked_model(model, "a learning curve with K ≠ M")
     alpha = axis("alpha", alpha, low=0, high=inputs.MAX_ALPHA)
     most = min(MAX_ALPHAS, inputs.MAX_NUMBERS // (10 * inputs.overlap_count(shape)))
@@ -75,20 +81,7 @@ def mismatched_curve(
         warn(f"No minimum was reached at {(~found).sum()} points of the curve; they are NaN.")
     if not all(entry.resolved for entries in branches for entry in entries if entry):
         warn(UNRESOLVED)
-    dims = ("branch", "alpha")
-    return xr.Dataset(
-        {
-            "eps_g": (dims, eps_g),
-            "free_energy": (dims, free_energy),
-            "free_energy_per_unit": (dims, free_energy / K),
-            "stable": (dims, found),
-            "status": (dims, status),
-            "R": ((*dims, "student", "teacher"), R),
-            "Q": ((*dims, "student", "other_student"), Q),
-        },
-        coords={"branch": list(SWEEPS), "alpha": alpha},
-        attrs=attributes("learning_curve", **model_attributes(model), starts=starts),
-    )
+    return Sweeps(eps_g, free_energy, status, R, Q)
 
 
 def _refined(alpha: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from jax import Array
 
 from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.solvers.general import lbfgs
-from gelu_scm_jax.solvers.general.newton import GRADIENT_TOLERANCE, Evaluation, evaluate
+from gelu_scm_jax.solvers.general.polish import GRADIENT_TOLERANCE, Evaluation, evaluate
 from gelu_scm_jax.solvers.general.space import Surface, free_objective, to_overlaps
 from gelu_scm_jax.theory.matrix import Shape
 

@@ -8,16 +8,21 @@ import numpy as np
 
 from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.solvers.general.space import to_free
-from gelu_scm_jax.support.checks import is_traced, numbers
-from gelu_scm_jax.support.codes import Status
+from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
+from gelu_scm_jax.support.tracing import require_concrete
 from gelu_scm_jax.theory.matrix import (
     Shape,
     checked_overlaps,
     pack,
-    require_high_temperature,
 )
-from gelu_scm_jax.theory.model import Committee, integer_widths, kernel_table, warn_if_inaccurate
+from gelu_scm_jax.theory.model import (
+    Committee,
+    integer_widths,
+    kernel_table,
+    require_high_temperature,
+    warn_if_inaccurate,
+)
 
 # Each distinct minimum needs the eigenvalues of a dense Hessian, and a saddle dozens of them.
 MAX_OVERLAPS = 3500
@@ -32,8 +37,7 @@ def checked_model(
     model: Committee, call: str, most: int = MAX_OVERLAPS
 ) -> tuple[KernelTable, Shape]:
     """The kernel and the shape of R, for a call that builds the full matrices."""
-    if is_traced(model):
-        raise InputError(f"{call} cannot be traced; call it outside jit, vmap and grad.")
+    require_concrete(call, model)
     if isinstance(model, Committee):
         require_high_temperature(model, call)
         K, M = integer_widths(model)
@@ -43,7 +47,7 @@ def checked_model(
                 f"most {most:,}; for K = M, solve and stability take any size."
             )
     table = kernel_table(model)
-    if table.status >= Status.INVALID:
+    if not table.valid:
         raise InputError(f"The kernel of {model.g.spec} is not finite, so it has no free energy.")
     warn_if_inaccurate(table)
     return table, (K, M)
@@ -78,7 +82,8 @@ def given_start(start: Any, shape: Shape) -> np.ndarray:
         start = np.where(np.eye(K), R, S), np.where(np.eye(K), 1.0, C)
     elif hasattr(start, "R") and hasattr(start, "Q"):
         start = start.R, start.Q
-    if not isinstance(start, tuple | list) or len(start) != 2 or is_traced(start):
+    require_concrete("start", start)
+    if not isinstance(start, tuple | list) or len(start) != 2:
         raise InputError(
             "start must be a pair of matrices (R, Q), one point such as search(...)[0], or a State."
         )

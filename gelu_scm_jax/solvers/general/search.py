@@ -11,7 +11,7 @@ from gelu_scm_jax.results.unit_order import sort_units
 from gelu_scm_jax.solvers.general import inputs
 from gelu_scm_jax.solvers.general.catalog import UNRESOLVED, Catalog, Entry
 from gelu_scm_jax.solvers.general.descent import run_optimizer
-from gelu_scm_jax.solvers.general.newton import evaluate, newton
+from gelu_scm_jax.solvers.general.polish import evaluate, polish
 from gelu_scm_jax.solvers.general.saddles import saddle_starts
 from gelu_scm_jax.solvers.general.space import Surface, random_starts, to_overlaps
 from gelu_scm_jax.support.checks import integer, number
@@ -111,7 +111,7 @@ def search(
             ordered = [pack(*sort_units(*unpack(m.point.overlaps, shape))) for m in minima]
             seeds = saddle_starts(rng, starts, ordered, shape)
             for seed in seeds if start is None else to_overlaps(free, shape):
-                point = newton(surface, evaluate(surface, seed), downhill=False)
+                point = polish(surface, evaluate(surface, seed), downhill=False)
                 # Newton's method can also land on a minimum that no descent reached.
                 if point is not None and (entry := catalog.entry(point)) not in minima:
                     entry.newton_starts += 1
@@ -161,6 +161,6 @@ def _result(
         lowest_eigenvalue=float(entry.eigenvalues[0]),
         gradient_norm=point.gradient_norm,
         n_starts=len(entry.starts) + entry.newton_starts,
-        status=np.int8(entry.status),
+        status=entry.status,
         path=path,
     )

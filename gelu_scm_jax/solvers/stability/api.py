@@ -9,14 +9,21 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from gelu_scm_jax.kernels import KernelTable
+from gelu_scm_jax.numerics.arrays import in_numpy
 from gelu_scm_jax.results.records import Record, State
 from gelu_scm_jax.solvers.stability.blocks import HessianBlock, hessian_blocks
 from gelu_scm_jax.solvers.stability.forms import eigenvalues, is_positive
 from gelu_scm_jax.solvers.symmetric.api import solve
-from gelu_scm_jax.support.checks import is_traced, numbers
+from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
-from gelu_scm_jax.theory.matrix import require_high_temperature
-from gelu_scm_jax.theory.model import Committee, integer_widths, kernel_table, require_matched
+from gelu_scm_jax.support.tracing import require_concrete
+from gelu_scm_jax.theory.model import (
+    Committee,
+    integer_widths,
+    kernel_table,
+    require_high_temperature,
+    require_matched,
+)
 
 # Up to here the counts, of order K², are exact in float64.
 MAX_WIDTH = 5 * 10**7
@@ -44,8 +51,7 @@ class Stability(Record):
 
 def stability(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -> Stability:
     """The full Hessian's spectrum at the states `solve(model, alpha, branch)`, for a whole K."""
-    if is_traced((model, alpha)):
-        raise InputError("stability cannot be traced; call it outside jit, vmap and grad.")
+    require_concrete("stability", (model, alpha))
     if not isinstance(branch, str):
         raise InputError("branch must be a name, such as 'specialized'; stability finds the state.")
     table = kernel_table(model)
@@ -61,7 +67,7 @@ def stability(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -
     if np.size(alpha) > MAX_STATES:
         raise InputError(f"stability takes at most {MAX_STATES:,} values of alpha at a time.")
     state = solve(model, alpha, branch)
-    blocks = hessian_blocks(table, K, alpha, state.R, state.S, state.C)
+    blocks = in_numpy(hessian_blocks, table, K, alpha, state.R, state.S, state.C)
     values, multiplicities, sectors = spectrum(blocks)
     resolution = blocks[0].resolution[..., None]
 
@@ -87,7 +93,7 @@ def is_stable(
 ) -> Any:
     """Whether no direction lowers βf, for any K from 1 to ∞. False for a NaN state.
 
-    The arguments broadcast, and may be traced. Concrete ones compile only the kernel.
+    The arguments broadcast, and may be traced.
     """
     with np.errstate(invalid="ignore", divide="ignore"):
         blocks = hessian_blocks(table, K, alpha, R, S, C)

@@ -12,16 +12,17 @@ short sum of squares. The sum is kept apart, since its terms span a factor of (�
 from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from gelu_scm_jax.kernels import KernelTable
-from gelu_scm_jax.support.checks import is_traced
+from gelu_scm_jax.numerics.arrays import namespace
+from gelu_scm_jax.theory.symmetric import finite_width
 
-# Stands in for K = ∞: far enough that 1/K is below rounding, near enough that nothing overflows.
-_WIDEST = 1e20
 # The entropy's softest curvature is known to this relative precision.
 _RESOLUTION = 1e-11
+# Below this size an eigenvalue of A has lost digits to cancellation. Its value at a stationary point
+# is taken instead if the two agree to the second number, far above the rounding of the overlaps.
+_SMALL, _AGREEMENT = 1e-2, 1e-10
 
 # A weight and a row, for the form weight · (row · x)². A plain 0 in a row is skipped.
 Term = tuple[Any, list[Any]]
@@ -52,21 +53,20 @@ def hessian_blocks(
     table: KernelTable, K: Any, alpha: Any, R: Any, S: Any, C: Any
 ) -> list[HessianBlock]:
     """The blocks in the coordinates R_in and Q_ik with i < k. The arguments broadcast."""
-    # Concrete states take NumPy, which has nothing to compile.
-    xp: Any = jnp if is_traced((table, K, alpha, R, S, C)) else np
+    xp = namespace(table, K, alpha, R, S, C)
     K, alpha, R, S, C = xp.broadcast_arrays(*(xp.asarray(x, float) for x in (K, alpha, R, S, C)))
     S, C = xp.where(K > 1, S, 0.0), xp.where(K > 1, C, 0.0)
-    n, delta = xp.minimum(K, _WIDEST), xp.where(K > 1, R - S, 0.0)
+    n, delta = finite_width(K), xp.where(K > 1, R - S, 0.0)
     overlaps = xp.stack([R, S, C])
     # A kink's k″ is infinite at R = 1, which only rounding reaches.
-    jet = table.derivatives(overlaps, xp.maximum(1 - abs(overlaps), 1e-16))
-    linear = xp.where(xp.asarray(table.even), 0.0, xp.asarray(table.a1))
-    pull_R, pull_S, pull_C = alpha * xp.asarray(jet.slope)
-    bend_R, bend_S, bend_C = alpha * xp.asarray(jet.curvature)
+    jet = table.derivatives(overlaps, xp.maximum(1 - abs(overlaps), np.finfo(float).epsneg))
+    linear = xp.where(table.even, 0.0, table.a1)
+    pull_R, pull_S, pull_C = alpha * jet.slope
+    bend_R, bend_S, bend_C = alpha * jet.curvature
 
     def inverse(a: Any, stationary: Any) -> Any:
         """1/a. Rounding eats a small a, but the conditions ∇βf = 0 still know its inverse."""
-        agrees = (a < 1e-2) & (abs(a * stationary - 1) < 1e-10 * stationary)
+        agrees = (a < _SMALL) & (abs(a * stationary - 1) < _AGREEMENT * stationary)
         return xp.where(agrees, stationary, 1 / xp.where(a > 0, a, xp.nan))
 
     def divided(pull: Any, overlap: Any) -> Any:
@@ -78,9 +78,9 @@ def hessian_blocks(
     )
     r_along = R + (n - 1) * S
     b_along = inverse(1 + (n - 1) * C - r_along**2, b_stationary)
-    b_along = xp.where(K > _WIDEST, b_stationary, b_along)
+    b_along = xp.where(xp.isinf(K), b_stationary, b_along)
     r_stationary = (b_across * delta + n * (pull_S + alpha * linear)) / b_stationary
-    r_along = xp.where(K > _WIDEST, r_stationary, r_along)
+    r_along = xp.where(xp.isinf(K), r_stationary, r_along)
 
     own, rest, far = n**-0.5, xp.sqrt(1 - 1 / n), xp.sqrt(xp.maximum(1 - 2 / n, 0))
     root2 = 2**0.5

@@ -1,1 +1,1 @@
-"""Stationary points of a Landscape: the traced core behind solve and transition."""
+"""The fast path: states and transitions of the site-symmetric ansatz."""

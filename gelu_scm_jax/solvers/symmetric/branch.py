@@ -6,41 +6,35 @@ with no node near, so that the limit and its expansion come from the polynomial.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.lax import stop_gradient
+from jaxtyping import Bool, Float
 
+from gelu_scm_jax.numerics.arrays import Array, leading, namespace
 from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, interpolate
-from gelu_scm_jax.numerics.polynomials import horner
-from gelu_scm_jax.numerics.roots import bracketed_root
+from gelu_scm_jax.numerics.roots import bracketed_root, sign_changes
+from gelu_scm_jax.numerics.taylor import Number
 from gelu_scm_jax.solvers.symmetric import nodes
-from gelu_scm_jax.theory.landscape import Landscape, Point
+from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
 
 MAX_FOLDS = 7
-# Closer than this to z = 1, a jump comes from the expansion at the bifurcation.
+# Closer than this to z = 1, the error of Maxwell's rule for a parabola, of order (1 − z)², is below
+# that of the advantage's root.
 TINY = 5e-6
-# A fold closer than this to z = 1 is rounding.
+# The slope of 1/α is right to about 1e-11, so a fold closer than this to z = 1 may be rounding.
 _RESOLUTION = 3e-9
+# These hold GELU up to γ = 2 without a split.
 _EDGES = np.array([0, 0.25, 0.5, 0.65, 0.78, 0.9, 1.1])
 _CAPACITY = 32
 # The table ends before the first panel that misses its tolerance by this factor.
 _WORTHLESS = 1e3
 # Below this z, α is far past any fold, and a poor panel spoils only its own states.
 _FAR = 0.005
-_KNOTS = np.linspace(-1, 1, 8, endpoint=False)
-# Knots close in on z = 1, which is itself a root at K = 2 and would hide another one near it.
-_APPROACH = np.append([1, 0.8, 0.6, 0.45, 0.3], np.geomspace(0.2, 2e-8, 19))
-
-
-class BranchPoint(NamedTuple):
-    x: Point
-    temperature: Array  # 1/α
-    advantage: Array  # negative where the branch lies below the unspecialized state
-    inner_minimum: Array
+# Where signs are looked at, as shares of a panel. In the last one they close in on its end, since
+# z = 1 is itself a root at K = 2 and would hide another one near it.
+_KNOTS = np.arange(8) / 8
+_APPROACH = 1 - np.append([1, 0.8, 0.6, 0.45, 0.3], np.geomspace(0.2, 2e-8, 19))
 
 
 @jax.tree_util.register_dataclass
@@ -48,15 +42,15 @@ class BranchPoint(NamedTuple):
 class Branch:
     """Piece i runs from z = ends[i] to ends[i + 1], and α is monotonic on it.
 
-    A piece on which 1/α rises with z holds minima in Δ. `crossings` are the z at which βf equals
-    that of the unspecialized state, padded with 1. `ends` is padded with `reach`, which is 1 unless
-    the branch could not be followed that far.
+    Even pieces hold minima in Δ, and odd ones maxima. `ends` is padded with `reach`, which is 1
+    unless the branch could not be followed that far. `crossings` are the z at which βf equals that
+    of the unspecialized state, padded with 1.
     """
 
     fields: Piecewise
-    ends: Array
-    crossings: Array
-    resolved: Array
+    ends: Float[Array, "max_folds+2 *batch"]
+    crossings: Float[Array, "max_folds+1 *batch"]
+    resolved: Bool[Array, "*batch"]
 
     @property
     def reach(self) -> Array:
@@ -64,85 +58,77 @@ class Branch:
 
     @property
     def folds(self) -> Array:
-        return (self.ends < self.reach).sum() - 1
+        return (self.ends < self.reach).sum(axis=0) - 1
+
+    @property
+    def starts_unstable(self) -> Array:
+        return self.folds % 2 == 1
 
     def is_rough(self, panel: Array) -> Array:
         """Whether these panels miss their tolerance."""
-        return (self.fields.excess.max(axis=0) > 1)[panel]
+        return self.fields.at(self.fields.excess, panel) > 1
 
-    def __call__(self, z: Array, panel: Array | None = None) -> BranchPoint:
-        """With the panel given, each field is looked up apart, so that unused ones cost nothing."""
-        if panel is None:
-            values = jnp.unstack(self.fields(z))
-        else:
-            values = tuple(self.fields.on_panel(field, panel)(z) for field in range(nodes.FIELDS))
-        temperature, mean, spread, advantage, minimum = values
-        gap = z**2
-        return BranchPoint(
-            Point(gap, mean, gap * spread), gap * temperature, advantage, minimum > 0.5
-        )
+
+def read(fields: Piecewise, z: Number, panel: Array) -> tuple[Point, Number]:
+    """The branch's point at z, and its 1/α."""
+    spread, mean, inverse_alpha = (fields.on_panel(i, panel)(z) for i in range(nodes.ADVANTAGE))
+    return nodes.point_at(z, spread, mean), z * z * inverse_alpha
+
+
+def fold_condition(fields: Piecewise) -> Piecewise:
+    """The table with 2F + z F′ in place of F, which vanishes with the slope of 1/α = z² F."""
+    xp, F = namespace(fields), fields.coefficients[nodes.INVERSE_ALPHA]
+    power = leading(np.arange(NODES), fields.lower)
+    center_over_half = (fields.upper + fields.lower) / (fields.upper - fields.lower)
+    slope = (2 + power) * F + center_over_half * xp.roll(power * F, -1, axis=0)
+    return replace(fields, coefficients=slope[None])
 
 
 def tabulate_branch(landscape: Landscape) -> Branch:
-    fields = interpolate(nodes.sample_branch, landscape, _EDGES, _CAPACITY, _split)
-    excess = fields.excess.max(axis=0)
-    excess = jnp.where((fields.upper < _FAR) & jnp.isfinite(excess), 0.0, excess)
-    reach = stop_gradient(jnp.where(excess > _WORTHLESS, fields.lower, 1.0).min())
-    followed = fields.lower < reach
-    fields = replace(fields, coefficients=jnp.where(followed, fields.coefficients, 0.0))
-    roots = _roots(stop_gradient(fields))
-    real = roots < jnp.minimum(1 - np.array([[_RESOLUTION], [TINY]]), reach - _RESOLUTION)
-    folds, crossings = jnp.where(real, roots, jnp.stack([reach, 1.0])[:, None])
-    resolved = ~(followed & (excess > 1)).any() & ~real[:, -1].any()
-    return Branch(
-        fields, jnp.concatenate([jnp.zeros(1), folds[:-1], reach[None]]), crossings, resolved
-    )
+    xp, shape = namespace(landscape), (nodes.FIELDS, _CAPACITY, *np.shape(landscape.K))
+    fields = interpolate(nodes.sample_branch, landscape, _EDGES, shape, _split)
+    excess = xp.where((fields.upper < _FAR) & xp.isfinite(fields.excess), 0.0, fields.excess)
+    reach = xp.where(excess > _WORTHLESS, fields.lower, 1.0).min(axis=0)
+    followed = (fields.lower < reach) & (leading(np.arange(_CAPACITY), reach) < fields.used)
+    fields = fields.shortened(xp.maximum(followed.sum(axis=0, dtype=np.int32), 1))
+
+    knots = _knots(fields, reach)
+    folds = _roots(fold_condition(fields), 0, knots)
+    crossings = _roots(fields, nodes.ADVANTAGE, knots)
+    folds = xp.where(folds < reach - _RESOLUTION, folds, reach)
+    crossings = xp.where(crossings < xp.minimum(1 - TINY, reach - _RESOLUTION), crossings, 1.0)
+    too_many = (folds[-1] < reach) | (crossings[-1] < 1)
+    resolved = ~(followed & (excess > 1)).any(axis=0) & ~too_many
+    ends = xp.concatenate([xp.zeros_like(folds[:1]), folds[:-1], reach[None]])
+    return Branch(fields, ends, crossings, resolved)
 
 
 def _split(lower: Array, upper: Array) -> Array:
-    # The panel around z = 1 loses half of its longer side.
-    longer = jnp.where(upper - 1 > 1.01 * (1 - lower), upper, lower)
-    return jnp.where(upper > 1, 1 + longer, lower + upper) / 2
+    # The panel around z = 1 loses half of its longer side, and the lower side wins a near tie.
+    xp = namespace(lower)
+    longer = xp.where(upper - 1 > 1.01 * (1 - lower), upper, lower)
+    return xp.where(upper > 1, 1 + longer, lower + upper) / 2
 
 
-def _roots(fields: Piecewise) -> Array:
-    """The first roots of d(1/α)/dz, and of the advantage, padded with 1."""
-    center, half = (fields.upper + fields.lower) / 2, (fields.upper - fields.lower) / 2
-    # With 1/α = z² F, the slope is z (2F + z F′).
-    F, power = fields.coefficients[nodes.TEMPERATURE], np.arange(NODES)[:, None]
-    slope = (2 + power) * F + center / half * jnp.roll(power * F, -1, axis=0)
-    polynomials = jnp.stack([slope, fields.coefficients[nodes.ADVANTAGE]]).swapaxes(1, 2)
-    values = polynomials @ np.vander(_KNOTS, NODES, increasing=True).T
-    last = (fields.upper < 1).sum()
-    near = 1 - (1 - fields.lower[last]) * _APPROACH
-    near_values = horner(
-        jnp.unstack(polynomials[:, last, :, None], axis=1), (near - center[last]) / half[last]
-    )[0]
-    # The knots of the panels from z = 1 on give way to the approach.
-    kept = np.arange(_CAPACITY).repeat(len(_KNOTS)) < last
-    knots = jnp.append(
-        jnp.where(kept, (center[:, None] + half[:, None] * _KNOTS).ravel(), near[0]), near
-    )
-    negative = (
-        jnp.hstack([jnp.where(kept, values.reshape(2, -1), near_values[:, :1]), near_values]) < 0
-    )
-    rank = jnp.cumsum(negative[:, :-1] != negative[:, 1:], axis=1)
-    index = (rank[:, None] <= np.arange(MAX_FOLDS + 1)[:, None]).sum(axis=-1)
-    found, index = index < rank.shape[1], jnp.minimum(index, rank.shape[1] - 1)
+def _knots(fields: Piecewise, reach: Array) -> Array:
+    xp, last = namespace(fields), fields.lower[-1]
+    widths = xp.where(fields.lower < last, fields.upper - fields.lower, 0.0)
+    regular = fields.lower[:, None] + widths[:, None] * leading(_KNOTS, last)
+    approach = last + (reach - last) * leading(_APPROACH, last)
+    return xp.concatenate([regular.reshape(-1, *np.shape(last)), approach])
 
-    row, panel = np.arange(2)[:, None], jnp.minimum(index // len(_KNOTS), last)
-    coefficients, origin, unit = (
-        jnp.unstack(polynomials[row, panel], axis=-1),
-        center[panel],
-        half[panel],
+
+def _roots(fields: Piecewise, field: int, knots: Array) -> Array:
+    """The first roots of a field, padded with 1."""
+    negative = fields(field, knots) < 0
+    index, found = sign_changes(negative, MAX_FOLDS + 1)
+    low, high, rising = (
+        fields.at(knots, index),
+        fields.at(knots, index + 1),
+        fields.at(negative, index),
     )
-    low, high = knots[index], knots[index + 1]
+    middle = (low + high) / 2
     roots = bracketed_root(
-        lambda z: horner(coefficients, (z - origin) / unit)[0],
-        low,
-        high,
-        (low + high) / 2,
-        negative[row, index],
-        found,
+        fields.on_panel(field, fields.panel(middle)), low, high, middle, rising, found
     )
-    return jnp.where(found, roots, 1.0)
+    return namespace(fields).where(found, roots, 1.0)

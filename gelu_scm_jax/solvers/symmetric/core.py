@@ -1,98 +1,154 @@
-"""The compiled entry points. Each takes a Landscape, so one compilation serves every activation."""
+"""The fast path's entry points, where it is decided what runs in NumPy and what JAX traces.
 
+A solution is located with no derivative attached, so even under a bare `jax.grad` that takes place
+in NumPy. Only the few equations that hold at the solution are traced.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple, TypeVar
 
-import jax.numpy as jnp
+import jax
 import numpy as np
-from jax import Array
-from jax.lax import stop_gradient
 
+from gelu_scm_jax.numerics.arrays import (
+    Array,
+    batched_natively,
+    blank_unless,
+    in_numpy,
+    namespace,
+    remembered,
+    run,
+    stop_gradient,
+)
+from gelu_scm_jax.numerics.jacobians import in_reverse_mode
 from gelu_scm_jax.results.records import State, Transition
+from gelu_scm_jax.results.status import Status, doubted
 from gelu_scm_jax.solvers.symmetric.branch import Branch, tabulate_branch
+from gelu_scm_jax.solvers.symmetric.finite_temperature import FiniteTemperature
+from gelu_scm_jax.solvers.symmetric.high_temperature import HighTemperature
 from gelu_scm_jax.solvers.symmetric.inverse import find_alpha
-from gelu_scm_jax.solvers.symmetric.onset import find_transition
-from gelu_scm_jax.solvers.symmetric.states import Choice, find_states
-from gelu_scm_jax.solvers.symmetric.unspecialized import choose_where
-from gelu_scm_jax.support.checks import is_traced
-from gelu_scm_jax.support.codes import Status
-from gelu_scm_jax.support.compilation import in_fixed_lengths, quick_jit
+from gelu_scm_jax.solvers.symmetric.landscape import Landscape
+from gelu_scm_jax.solvers.symmetric.onset import (
+    Landmarks,
+    find_landmarks,
+    find_transition,
+    moving_values,
+)
+from gelu_scm_jax.solvers.symmetric.states import Choice, describe, find_states, locate
+from gelu_scm_jax.support.compilation import Program
+from gelu_scm_jax.support.tracing import is_traced
 from gelu_scm_jax.theory.functions import per_unit
-from gelu_scm_jax.theory.landscape import Landscape
-from gelu_scm_jax.theory.symmetric import Symmetric
+from gelu_scm_jax.theory.model import Ensemble
 
-# Tabulating is compiled apart from reading, so that it is compiled once for all shapes of α.
-branch_of = quick_jit(tabulate_branch)
-_transition = quick_jit(find_transition)
-_states = quick_jit(find_states)
-_alpha = quick_jit(find_alpha)
+T = TypeVar("T")
 
-
-def mirrored(landscape: Landscape) -> Landscape:
-    return replace(landscape, side=np.asarray(-1.0))
+# NumPy takes this many points at a time, which fit the processor's cache.
+RUN = 2**12
+# From here on NumPy would take seconds, which is what compiling takes once.
+LONG = 2**20
+# A state and a bound on it are each right to this share, and to the rounding of α k̃(1).
+_FLIP_MARGIN, _FLIP_ROUNDING = 1e-9, 1e-14
 
 
-def _frozen_unless_specializing(landscape: Landscape) -> Landscape:
-    """Keeps the NaN derivatives of a branch that does not exist away from the parameters."""
+class Survey(NamedTuple):
+    """What all α of a model share."""
+
+    branch: Branch
+    landmarks: Landmarks
+    transition: Transition
+
+
+def landscape_of(ensemble: Ensemble, side: float = 1.0) -> Landscape:
+    kind = HighTemperature if ensemble.beta is None else FiniteTemperature
+    return kind(**vars(ensemble), side=np.full(np.shape(ensemble.K), side))
+
+
+def survey(landscape: Landscape) -> Survey:
+    branch = tabulate_branch(landscape)
+    landmarks = find_landmarks(branch)
+    return Survey(branch, landmarks, find_transition(landscape, branch, landmarks))
+
+
+_traced_survey = jax.jit(batched_natively(survey))
+_concrete_survey = remembered(partial(in_numpy, survey))
+
+
+def _surveyed(landscape: Landscape) -> Survey:
+    fixed = stop_gradient(landscape)
+    return (_traced_survey if is_traced(fixed) else _concrete_survey)(fixed)
+
+
+def transition_of(ensemble: Ensemble) -> Transition:
+    landscape = landscape_of(ensemble)
+    _, landmarks, found = _surveyed(landscape)
     if not is_traced(landscape):
-        return landscape
-    # An invalid model keeps its NaN derivatives.
-    live = landscape.specializes | (landscape.table.status >= Status.INVALID)
-    return choose_where(live, landscape, stop_gradient(landscape))
+        return found
+    moving = in_reverse_mode(moving_values, (landscape, landmarks))._asdict()
+    known = {name: getattr(found, name) == getattr(found, name) for name in moving}
+    return replace(found, **{name: moving[name] * blank_unless(known[name]) for name in moving})
 
 
-def transition_of(landscape: Landscape) -> Transition:
-    landscape = _frozen_unless_specializing(landscape)
-    return _transition(landscape, branch_of(landscape))
+def alpha_of(ensemble: Ensemble, delta: Array, side: float) -> tuple[Array, Array]:
+    """α and its Status, for values of Δ on one side."""
+    landscape = landscape_of(ensemble, side)
+    return _elementwise(
+        partial(run, find_alpha), (landscape, _surveyed(landscape).branch), delta, RUN
+    )
 
 
-def alpha_of(landscape: Landscape, delta: Any) -> tuple[Array, Array]:
-    """α and its Status, for values of Δ on the landscape's side."""
-    return in_fixed_lengths(partial(_alpha, landscape, branch_of(landscape)), delta, landscape)
+def states_of(ensemble: Ensemble, alpha: Array, name: str) -> State:
+    """The states on the named branch."""
+    landscape = landscape_of(ensemble, -1.0 if name == "antispecialized" else 1.0)
+    found = _surveyed(landscape)
+    shared = landscape, found.branch, choose_pieces(found.branch, found.transition, name)
+    if np.size(alpha) >= LONG and not is_traced((landscape, alpha)):
+        state = _elementwise(_compiled_states, shared, alpha, 8 * RUN)
+    else:
+        state = _elementwise(_states, shared, alpha, RUN)
+    if name == "antispecialized" and ensemble.beta is None:
+        undercut = run(_is_undercut, *stop_gradient((ensemble, alpha, state)))
+        return replace(state, status=doubted(state.status, undercut))
+    return state
 
 
-def states_of(landscape: Landscape, alpha: Any, name: str) -> State:
-    """The states on the named branch. Derivatives come from the equations, not from the table."""
-    landscape = mirrored(landscape) if name == "antispecialized" else landscape
-    fixed = stop_gradient(landscape) if is_traced(landscape) else landscape
-    branch = branch_of(fixed)
-    choice = choose_pieces(fixed, branch, name)
-
-    def at(alpha: Any) -> State:
-        state = _states(landscape, branch, alpha, choice)
-        if name == "antispecialized" and isinstance(landscape, Symmetric):
-            return replace(state, status=_checked_against_flips(landscape, alpha, state))
-        return state
-
-    return in_fixed_lengths(at, alpha, landscape)
+def _states(landscape: Landscape, branch: Branch, choice: Choice, alpha: Array) -> State:
+    located = run(locate, *stop_gradient((landscape, branch, choice, alpha)))
+    return run(describe, landscape, choice, alpha, located)
 
 
-@quick_jit
-def _trust(branch: Branch, stable_only: bool) -> Array:
+_compiled_states = Program(find_states, name="states")
+
+
+def _elementwise(function: Callable[..., T], shared: tuple, values: Array, length: int) -> T:
+    """function(*shared, values), for concrete values in runs of one length."""
+    if np.size(values) <= length or is_traced((shared, values)):
+        return function(*shared, values)
+    runs = np.resize(values, (-(-values.size // length), length))
+
+    def joined(*parts: Array) -> Array:
+        return np.concatenate(parts)[: values.size].reshape(values.shape)
+
+    return jax.tree.map(joined, *(function(*shared, each) for each in runs))
+
+
+def choose_pieces(branch: Branch, transition: Transition, name: str) -> Choice:
+    xp = namespace(branch)
+    threshold = xp.asarray(np.inf if name == "unspecialized" else 0.0)
     # A table that ends on an unstable piece still holds the stable one before it.
-    enough = (branch.reach == 1) | (stable_only & (branch.folds % 2 == 1))
-    return jnp.where(branch.resolved & enough, Status.OK, Status.INACCURATE).astype(jnp.int8)
-
-
-@quick_jit
-def _checked_against_flips(landscape: Landscape, alpha: Array, state: State) -> Array:
-    """A nearly even activation can have lower states with Δ < 0: specialized units, flipped."""
-    landscape, alpha, state = stop_gradient((landscape, alpha, state))
-    R = state.delta / jnp.sqrt(1 - state.C)
-    bound = per_unit(landscape, alpha, R, jnp.zeros(()), jnp.zeros(()), None)
-    rounding = 1e-9 + 1e-14 * alpha * landscape.table.nonlinear_variance
-    undercut = bound < state.free_energy_per_unit * (1 - 1e-9) - rounding
-    return jnp.where(undercut, np.int8(Status.INACCURATE), state.status)
-
-
-def choose_pieces(landscape: Landscape, branch: Branch, name: str) -> Choice:
-    threshold: Any = np.asarray(np.inf if name == "unspecialized" else 0.0)
-    trust: Any = np.int8(Status.OK)
+    enough = (branch.reach == 1) | ((name == "specialized") & branch.starts_unstable)
+    trusted = (branch.resolved & enough) | (name == "unspecialized")
     if name == "equilibrium":
-        onset = _transition(landscape, branch)
-        threshold, trust = onset.alpha_c, onset.status
-    elif name != "unspecialized":
-        trust = _trust(branch, name == "specialized")
+        threshold, trusted = transition.alpha_c, transition.status == Status.OK
     # Stable and unstable pieces alternate, and the antispecialized state may be either.
-    return Choice(threshold, int(name == "barrier"), 1 if name == "antispecialized" else 2, trust)
+    first, stride = int(name == "barrier"), 1 if name == "antispecialized" else 2
+    return Choice(threshold, np.asarray(first), np.asarray(stride), trusted)
+
+
+def _is_undercut(ensemble: Ensemble, alpha: Array, state: State) -> Array:
+    """A nearly even activation can have lower states with Δ < 0: specialized units, flipped."""
+    R = state.delta / (1 - state.C) ** 0.5
+    bound = per_unit(ensemble, alpha, R, 0 * R, 0 * R, None)
+    rounding = _FLIP_MARGIN + _FLIP_ROUNDING * alpha * ensemble.table.nonlinear_variance
+    return bound < state.free_energy_per_unit * (1 - _FLIP_MARGIN) - rounding

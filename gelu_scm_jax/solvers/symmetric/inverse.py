@@ -1,59 +1,62 @@
 """α as a function of Δ, along the branch with Δ ≠ 0."""
 
-from typing import Any
+from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.lax import stop_gradient
+from gelu_scm_jax.numerics.arrays import Array, blank_unless, namespace, stop_gradient
+from gelu_scm_jax.numerics.implicit import implicit
+from gelu_scm_jax.numerics.piecewise import Piecewise
+from gelu_scm_jax.numerics.roots import bracketed_root
+from gelu_scm_jax.numerics.taylor import Number, value_of
+from gelu_scm_jax.results.status import grade
+from gelu_scm_jax.solvers.symmetric.branch import Branch, read
+from gelu_scm_jax.solvers.symmetric.landscape import Landscape
+from gelu_scm_jax.solvers.symmetric.nodes import following
+from gelu_scm_jax.solvers.symmetric.onset import inverse_alpha_d, reciprocal
 
-from gelu_scm_jax.numerics.roots import bracketed_root, derivative
-from gelu_scm_jax.solvers.symmetric.branch import Branch
-from gelu_scm_jax.solvers.symmetric.implicit import implicit
-from gelu_scm_jax.solvers.symmetric.onset import bifurcation_temperature, reciprocal, worst
-from gelu_scm_jax.support.codes import Status
-from gelu_scm_jax.theory.landscape import Landscape
+# From this z on, 1/α is measured from the bifurcation, which is known to more digits.
+_ANCHORED = 0.9
+# Below this share of k̃(1), the table's rounding is more than 1e-8 of 1/α.
+_FAINT = 1e-8
 
 
 def find_alpha(landscape: Landscape, branch: Branch, delta: Array) -> tuple[Array, Array]:
     """α and its Status, for values of Δ on the landscape's side. Absent values mean nothing."""
-    arguments = landscape, branch, delta
-    fixed = stop_gradient(arguments)
-    reach = _excess(jnp.zeros_like(delta), *fixed)
-    reached = (reach >= 0) & (landscape.side * delta >= 0)
-    start = jnp.sqrt(jnp.clip(reach / (reach + jnp.abs(fixed[2])), 0, 1))
-    z = bracketed_root(lambda z: _excess(z, *fixed), 0.0, 1.0, start, False, reached & (reach > 0))
-    z = implicit(_response, jnp.where(reached & (z > 0), z, 0.5), arguments)
+    xp, whole = namespace(landscape, delta), branch.reach == 1
+    fixed = stop_gradient((landscape, branch.fields, delta))
+    reserve = _excess([xp.zeros_like(delta)], fixed)[0]
+    reached = (reserve >= 0) & (landscape.side * delta >= 0)
+    followed = whole | reached & (_excess([branch.reach], fixed)[0] < 0)
+    start = xp.minimum(xp.sqrt(xp.clip(reserve / (reserve + abs(fixed[2])), 0, 1)), branch.reach)
+    inside = reached & followed & (reserve > 0)
+    z = bracketed_root(lambda z: _excess([z], fixed)[0], 0.0, branch.reach, start, False, inside)
 
-    # Near Δ = 0 the table is anchored at α_d, which is known to more digits.
-    at_zero = branch(jnp.ones(()))
-    temperature = branch(z).temperature
-    anchored = (
-        temperature
-        - at_zero.temperature
-        + bifurcation_temperature(landscape, at_zero.x, branch.reach == 1)
+    fields = following(landscape, branch.fields, rivals=False)
+    (z,) = implicit(_excess, [xp.where(inside, z, 0.5)], (landscape, fields, delta))
+    inverse_alpha = read(fields, z, fields.panel(z))[1]
+    bifurcation, tabulated = read(fields, branch.reach, fields.used - 1)
+    anchored = inverse_alpha - tabulated + inverse_alpha_d(landscape, bifurcation, whole)
+    inverse_alpha = xp.where((z > _ANCHORED) & whole, anchored, inverse_alpha)
+    alpha = reciprocal(landscape, xp.where(reserve == 0, 0.0, inverse_alpha))
+
+    exists = xp.where(
+        landscape.specializes, reached & (alpha > 0), (landscape.K > 1) & (delta == 0)
     )
-    temperature = jnp.where((z > 0.9) & (branch.reach == 1), anchored, temperature)
-    alpha = reciprocal(landscape, jnp.where(reach == 0, 0.0, temperature))
-    exists = jnp.where(
-        landscape.specializes, reached & (alpha > 0), (landscape.size > 1) & (delta == 0)
+    faint = (z > _ANCHORED) & (delta != 0)
+    faint &= inverse_alpha < _FAINT * landscape.table.nonlinear_variance
+    smooth = branch.resolved & ~faint & ~branch.is_rough(fields.panel(z))
+    status = grade(
+        valid=landscape.table.valid,
+        found=followed,
+        accurate=smooth & landscape.table.accurate,
+        absent=followed & ~exists | xp.isnan(delta),
     )
-    # Where 1/α all but vanishes near Δ = 0, the table's rounding is a visible part of it.
-    faint = (z > 0.9) & (delta != 0) & (temperature < 1e-8 * landscape.table.nonlinear_variance)
-    rough = faint | branch.is_rough(branch.fields.panel(z))
-    status = jnp.where(exists, Status.OK, Status.ABSENT)
-    status = jnp.where(exists & (~branch.resolved | rough), Status.INACCURATE, status)
-    followed = (branch.reach == 1) | (reached & (z < branch.reach))
-    status = jnp.where(followed, status, Status.FAILED)
-    status = worst(jnp.where(jnp.isnan(delta), Status.ABSENT, status), landscape.table.status)
-    return alpha * jnp.where(status < Status.INVALID, 1.0, jnp.nan), status
+    return alpha * blank_unless(landscape.table.valid & followed), status
 
 
-def _excess(z: Array, landscape: Landscape, branch: Branch, delta: Array) -> Array:
+def _excess(
+    unknowns: Sequence[Number], arguments: tuple[Landscape, Piecewise, Array]
+) -> list[Number]:
     """By how much |Δ| at z exceeds the wanted one."""
-    return landscape.side * (landscape.delta(branch(z).x) - delta)
-
-
-def _response(z: Array, arguments: Any, tangents: Any) -> Array:
-    force = jax.jvp(lambda *moved: _excess(z, *moved), arguments, tangents)[1]
-    return -force / derivative(lambda z: _excess(z, *arguments))(z)
+    (z,), (landscape, fields, delta) = unknowns, arguments
+    x = read(fields, z, fields.panel(value_of(z)))[0]
+    return [(landscape.delta(x) - delta) * landscape.side]

@@ -1,104 +1,119 @@
-"""The branch with Δ ≠ 0, solved at given values of z = √gap."""
+"""The branch with Δ ≠ 0 at the nodes of its table: solved there, and moving with the model."""
 
-from typing import Any
+from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.lax import stop_gradient
+import numpy as np
 
-from gelu_scm_jax.solvers.symmetric.implicit import (
-    branch_response,
-    implicit,
-    unspecialized_response,
-)
-from gelu_scm_jax.solvers.symmetric.newton import Solution, relax, unsolved
-from gelu_scm_jax.solvers.symmetric.unspecialized import choose_where
-from gelu_scm_jax.support.codes import Status
-from gelu_scm_jax.theory.landscape import Landscape
+from gelu_scm_jax.numerics.arrays import Array, leading, namespace
+from gelu_scm_jax.numerics.implicit import implicit
+from gelu_scm_jax.numerics.piecewise import Piecewise, Points, Values, refitted
+from gelu_scm_jax.solvers.symmetric.landscape import GAP, MEAN, SPREAD, Landscape, Point
+from gelu_scm_jax.solvers.symmetric.relaxation import best_unspecialized, relax
 
-# 1/(α z²), the mean, spread/z², (βf − βf at Δ = 0)/(αKΔ³), and 1 where the mean is at a minimum.
-FIELDS = 5
-TEMPERATURE, MEAN, SPREAD, ADVANTAGE, INNER_MINIMUM = range(FIELDS)
+# The fields over z = √gap. The spreads and 1/α are divided by z², with which they vanish. The rival
+# is the best state at Δ = 0 and the same α, and the advantage is (βf − the rival's)/(αKΔ³).
+FIELDS = 7
+SCALED_SPREAD, PLAIN_MEAN, INVERSE_ALPHA, ADVANTAGE, FIRM, RIVAL_SPREAD, RIVAL_MEAN = range(FIELDS)
+
+# Of the last Chebyshev terms, relative to a field. The interpolant is then right to about 1e-13.
 _ACCURACY = 1e-12
-_MOST_LENIENT = 500
+# Of a slope or a free energy, before it is divided by a power of Δ.
+_ROUNDING = 1e-15
+# The mean and the spread enter R and S divided by K, and may be this much rougher than 1/α.
+_INNER_SLACK = 10
+# Where 1/α all but vanishes, it is measured against this share of k̃(1).
+_LEAST_SCALE = 1e-3
+# Only the roots of the advantage matter, so it may be off by this share of its distance from 0.
+_CLEARANCE = 0.05
+# A panel narrower than this share of z has closed in on a seam of the kernel's table, which no
+# split can smooth. Its tolerance widens, by at most the second factor.
+_NARROW, _MOST_LENIENT = 0.05, 500
 
 
-def sample_branch(z: Array, landscape: Landscape) -> tuple[Array, Array]:
-    """The fields at the nodes (panel, node), and the error that each panel may have."""
-    needed = (z[:, :1] < 1) & landscape.specializes & (landscape.table.status < Status.INVALID)
-    central = z[:, -1:] > 1
-    z = jnp.where(z[:, :1] < 1, z, 0.5)
-    fixed = stop_gradient(landscape)
+def point_at(z: Array, scaled_spread: Array, mean: Array) -> Point:
+    return Point(z * z, mean, z * z * scaled_spread)
+
+
+def sample_branch(z: Points, landscape: Landscape) -> tuple[Values, Array]:
+    """The fields at the nodes, and the error that each panel may have."""
+    xp, variance = namespace(z, landscape), landscape.table.nonlinear_variance
+    needed = (z[0] < 1) & landscape.specializes & landscape.table.valid
     # Around z = 1 the rival is the state from which the branch starts, so that Δ³ divides out.
-    rivals = jnp.where(central, 1, fixed.start_count) * (needed & (fixed.side > 0))
-    found, rival, comparison = _solve(fixed, z**2, needed, rivals)
-    x, temperature = implicit(branch_response, (found.x, found.weight), landscape)
-    difference = implicit(_difference_response, comparison[0], (landscape, x, temperature, rival.x))
-
-    cube = (1 - z**2) ** 3
-    advantage = jnp.where(rivals > 0, difference / cube, 0.0)
-    values = jnp.stack(
-        [temperature / z**2, x.mean, x.spread / z**2, advantage, found.inner_minimum]
-    )
-    # The equation for α divides by Δ, and so magnifies rounding.
-    relative = _ACCURACY + 1e-15 / jnp.abs(1 - z**2).min(axis=1)
-    sizes = jnp.abs(values).max(axis=2)
-    size = landscape.table.nonlinear_variance + comparison[1]
-    rounding = (size * (_ACCURACY + 1e-15 / jnp.abs(cube))).max(axis=1)
-    # Only the roots of the advantage matter, so it may be rough where it stays away from 0.
-    clearance = jnp.maximum(jnp.maximum(advantage.min(axis=1), -advantage.max(axis=1)), 0)
-    # A narrow panel has closed in on a seam of the kernel's table, which no split can smooth.
-    leniency = jnp.clip((0.05 * z[:, -1] / (z[:, -1] - z[:, 0] + 1e-300)) ** 2, 1, _MOST_LENIENT)
-    relative, rounding = relative + _ACCURACY * (leniency - 1), rounding * leniency
-    tolerances = [
-        relative * (sizes[TEMPERATURE] + 1e-3 * landscape.table.nonlinear_variance),
-        relative * 10,
-        relative * 10 * sizes[SPREAD],
-        rounding + 0.05 * clearance,
-        jnp.full(len(z), jnp.inf),
-    ]
-    values = jnp.where(found.converged & (rival.converged | (rivals == 0)), values, jnp.nan)
-    return jnp.where(needed, values, 0.0), jnp.where(needed[:, 0], jnp.stack(tolerances), 1.0)
-
-
-def _solve(
-    landscape: Landscape, gap: Array, needed: Array, rivals: Array
-) -> tuple[Solution, Solution, Array]:
-    """The branch, the best state at Δ = 0 and the same α, their difference in βf/αK and its size.
-
-    One loop does both, first the branch and then each rival, so that Newton compiles once.
-    """
+    rivals = xp.where(z[-1] > 1, 1, landscape.start_count) * (needed & (landscape.side > 0))
+    z = xp.where(z[0] < 1, z, 0.5)
+    gap = z * z
     start, guess = landscape.branch_start(gap)
+    own = relax(landscape, start, (1.0, guess), needed & (gap > 0), balance=True)
+    rival = best_unspecialized(landscape, (1.0, own.weight), rivals * own.converged)
+    advantage, size = _advantage(landscape, own.x, rival.x, own.weight)
+    advantage, size = xp.where(rivals > 0, advantage, 0.0), xp.where(rivals > 0, size, 0.0)
+    values = xp.stack(
+        [
+            own.x.spread / gap,
+            own.x.mean,
+            own.weight / gap,
+            advantage,
+            own.firmness > 0,
+            rival.x.spread / gap,
+            rival.x.mean,
+        ]
+    )
 
-    def stage(index: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        (found, own), (rival, lowest) = carry
-        first = index < 0
-        other = landscape.unspecialized_start(1 / found.weight, index)
-        active = jnp.where(first, needed, found.converged & (index < rivals))
-        begin = choose_where(first, start, other)
-        new = relax(landscape, begin, (1.0, found.weight), active, balance=first)
-        energy, entropy = landscape.energy_and_entropy(new.x)
-        terms = jnp.stack(
-            [energy - new.weight * entropy, jnp.abs(energy) + jnp.abs(new.weight * entropy)]
-        )
-        lower = landscape.orientation * (lowest[0] - terms[0]) > 1e-15 * terms[1]
-        better = ~first & new.converged & (lower | ~rival.converged)
-        return choose_where(first, (new, terms), (found, own)), choose_where(
-            better, (new, terms), (rival, lowest)
-        )
-
-    nothing = unsolved(start, guess), jnp.zeros((2, *gap.shape))
-    (found, own), (rival, lowest) = jax.lax.fori_loop(-1, rivals.max(), stage, (nothing, nothing))
-    rival = choose_where(rivals > 0, rival, found)
-    return found, rival, jnp.stack([own[0] - lowest[0], lowest[1]])
+    leniency = xp.clip((_NARROW * z[-1] / (z[-1] - z[0])) ** 2, 1, _MOST_LENIENT)
+    # The equation for α divides by Δ, and so magnifies rounding.
+    relative = _ACCURACY * leniency + _ROUNDING / abs(1 - gap).min(axis=0)
+    rounding = ((variance + size) * (_ACCURACY + _ROUNDING / abs(1 - gap) ** 3)).max(axis=0)
+    clearance = xp.maximum(xp.maximum(advantage.min(axis=0), -advantage.max(axis=0)), 0)
+    tolerances = [
+        relative * _INNER_SLACK * abs(values[SCALED_SPREAD]).max(axis=0),
+        relative * _INNER_SLACK,
+        relative * (abs(values[INVERSE_ALPHA]).max(axis=0) + _LEAST_SCALE * variance),
+        rounding * leniency + _CLEARANCE * clearance,
+        # These may jump, and are not read between the nodes to many digits.
+        *[xp.full_like(relative, np.inf)] * 3,
+    ]
+    values = xp.where(own.converged & (rival.converged | (rivals == 0)), values, np.nan)
+    return xp.where(needed, values, 0.0), xp.where(needed, xp.stack(tolerances), 1.0)
 
 
-def _difference_response(_: Array, arguments: Any, tangents: Any) -> Array:
-    def difference(landscape: Landscape, x: Any, temperature: Array, rival: Any) -> Array:
-        rival = implicit(unspecialized_response, rival, (landscape, temperature))
-        both = jax.tree.map(lambda *parts: jnp.stack(parts), x, rival)
-        energy, entropy = landscape.energy_and_entropy(both)
-        return energy[0] - energy[1] - temperature * (entropy[0] - entropy[1])
+def _advantage(
+    landscape: Landscape, x: Point, rival: Point, inverse_alpha: Array
+) -> tuple[Array, Array]:
+    """The advantage, and the size of the terms that cancel in it."""
+    both = Point(*map(namespace(x).stack, zip(x, rival, strict=True)))
+    energy, entropy = landscape.energy_and_entropy(both)
+    heights = energy - inverse_alpha * entropy
+    size = abs(energy[1]) + abs(inverse_alpha * entropy[1])
+    return (heights[0] - heights[1]) / (1 - x.gap) ** 3, size
 
-    return jax.jvp(difference, arguments, tangents)[1]
+
+def following(landscape: Landscape, panels: Piecewise, *, rivals: bool) -> Piecewise:
+    """The same panels, whose polynomials now have the derivatives that the equations give them.
+
+    The equations at one point are 0/0 as Δ → 0, and lose digits well before. A panel's nodes keep
+    their distance from there.
+    """
+    xp, z = namespace(landscape, panels), panels.nodes
+    index = leading(np.arange(len(panels.lower)), panels.used)
+    values = list(xp.unstack(panels.on_panel(slice(None), index[None])(z)))
+    values[:ADVANTAGE] = implicit(_on_branch, values[:ADVANTAGE], (landscape, z))
+    if rivals:
+        inverse_alpha = z * z * values[INVERSE_ALPHA]
+        start = z * z * values[RIVAL_SPREAD], values[RIVAL_MEAN]
+        spread, mean = implicit(_at_zero, start, (landscape, inverse_alpha))
+        x, rival = point_at(z, *values[:INVERSE_ALPHA]), Point(xp.ones_like(z), mean, spread)
+        values[ADVANTAGE] = _advantage(landscape, x, rival, inverse_alpha)[0]
+    return refitted(panels, xp.stack(values))
+
+
+def _on_branch(unknowns: Sequence[Array], arguments: tuple[Landscape, Array]) -> list[Array]:
+    (spread, mean, inverse_alpha), (landscape, z) = unknowns, arguments
+    f = landscape.expand(point_at(z, spread, mean), (1.0, z * z * inverse_alpha))[0]
+    return [f.slope(SPREAD), f.slope(MEAN), f.slope(GAP)]
+
+
+def _at_zero(unknowns: Sequence[Array], arguments: tuple[Landscape, Array]) -> list[Array]:
+    (spread, mean), (landscape, inverse_alpha) = unknowns, arguments
+    x = Point(namespace(mean).ones_like(mean), mean, spread)
+    f = landscape.expand(x, (1.0, inverse_alpha))[0]
+    return [f.slope(SPREAD), f.slope(MEAN)]

@@ -1,133 +1,184 @@
-"""The transition, read from the tabulated branch."""
+"""The transition: its three points are found in the branch's table, and then differentiated."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.lax import stop_gradient
+from jaxtyping import Bool, Float
 
-from gelu_scm_jax.numerics.roots import derivative
+from gelu_scm_jax.numerics.arrays import (
+    Array,
+    blank_unless,
+    choose,
+    for_loop,
+    leading,
+    namespace,
+    stop_gradient,
+)
+from gelu_scm_jax.numerics.implicit import implicit
+from gelu_scm_jax.numerics.piecewise import Piecewise
+from gelu_scm_jax.numerics.taylor import variables
 from gelu_scm_jax.results.records import Transition
-from gelu_scm_jax.solvers.symmetric.branch import TINY, Branch
-from gelu_scm_jax.solvers.symmetric.expansion import expand
-from gelu_scm_jax.solvers.symmetric.implicit import implicit
-from gelu_scm_jax.solvers.symmetric.unspecialized import best_unspecialized
-from gelu_scm_jax.support.codes import Order, Status
-from gelu_scm_jax.theory.landscape import Landscape, Point
+from gelu_scm_jax.results.status import classify, grade, is_usable
+from gelu_scm_jax.solvers.symmetric import nodes
+from gelu_scm_jax.solvers.symmetric.branch import TINY, Branch, fold_condition, read
+from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
+from gelu_scm_jax.solvers.symmetric.relaxation import best_unspecialized
 
-CONTINUOUS_JUMP = 1e-6
-WEAK_WINDOW = 0.01
+# α_d from the Hessian and from the table are independent, and each right to 1e-11 of 1/α_s.
+_AGREEMENT = 1e-9
+# 1/α below this many times the kernel's rounding stems from that, or from the stand-in for K = ∞.
+_NEVER = 100
 _SAMPLES_PER_PIECE = 32
 
 
-def find_transition(landscape: Landscape, branch: Branch) -> Transition:
-    whole, starts_unstable = branch.reach == 1, branch.folds % 2 == 1
-    folds = jnp.where(branch.ends[1:] < branch.reach, branch.ends[1:], 1.0)
-    folds, crossings = implicit(_response, jnp.stack([folds, branch.crossings]), branch)
-    last_fold = folds[jnp.maximum(branch.folds - 1, 0)]
-    tiny = starts_unstable & (last_fold > 1 - TINY)
-    # Maxwell's rule for a parabola α(Δ) puts a tiny jump at 4/3 of the fold.
-    local = jnp.where(tiny, 1 - (1 - last_fold) * 4 / 3, 1.0)
-    z = jnp.concatenate([local[None], crossings, folds])
-    points = branch(z)
-    # Of these, the last is at z = 1, and the first crossing in α is the one with the largest 1/α.
-    place = np.arange(len(z))
-    fold, crossing = place > len(crossings), (place == 0) | (z < 1) & (place <= len(crossings))
-    s, c = jnp.where(jnp.stack([fold, crossing]), points.temperature, -jnp.inf).argmax(axis=1)
-    at_zero = jax.tree.map(lambda values: values[-1], points)
-    onset = bifurcation_temperature(landscape, at_zero.x, whole)
-    rises = jnp.maximum(points.temperature[jnp.stack([s, c, -1])] - at_zero.temperature, 0.0)
-    alpha_s, alpha_c, alpha_d = reciprocal(landscape, rises + onset)
-    jump = jnp.where(landscape.specializes, landscape.delta(points.x)[c], 0.0)
+class Landmarks(NamedTuple):
+    """Where the branch has α_s, α_c and α_d, in this order, each with the panel that holds it."""
 
-    weak = alpha_d - alpha_s < WEAK_WINDOW * alpha_c
-    order = jnp.where(weak, Order.WEAKLY_DISCONTINUOUS, Order.DISCONTINUOUS)
-    order = jnp.where(jump < CONTINUOUS_JUMP, Order.CONTINUOUS, order)
+    roots: Float[Array, "3 *batch"]  # in z. One that equals 1 is the bifurcation, and stays there
+    is_fold: Bool[Array, "3 *batch"]  # or else a crossing
+    panels: Piecewise
+    whole: Bool[Array, "*batch"]  # whether the branch was followed to the bifurcation
+
+
+class Critical(NamedTuple):
+    alpha_s: Array
+    alpha_c: Array
+    alpha_d: Array
+    jump: Array
+
+
+def find_landmarks(branch: Branch) -> Landmarks:
+    xp, fields, whole = namespace(branch), branch.fields, branch.reach == 1
+
+    def earliest(z: Array, possible: Array) -> Array:
+        inverse_alpha = read(fields, z, fields.panel(z))[1] * ((z < 1) | whole)
+        return fields.at(z, xp.where(possible, inverse_alpha, -np.inf).argmax(axis=0))
+
+    folds = xp.where(branch.ends[1:] < branch.reach, branch.ends[1:], 1.0)
+    last_fold = fields.at(folds, xp.maximum(branch.folds - 1, 0))
+    # Without a crossing of its own, the branch takes over at the bifurcation or just beside it.
+    local = xp.where(branch.starts_unstable & (last_fold > 1 - TINY), _maxwell(last_fold), 1.0)
+    crossings = xp.concatenate([local[None], branch.crossings])
+    crossing = earliest(crossings, (crossings < 1) | (crossings == local))
+    tiny, true = crossing == local, xp.ones_like(whole)
+    root = xp.where(tiny & (local < 1), last_fold, crossing)
+    roots = xp.stack([earliest(folds, true), root, xp.ones_like(root)])
+    return Landmarks(roots, xp.stack([true, tiny, true]), fields.select(fields.panel(roots)), whole)
+
+
+def _maxwell(fold: Array) -> Array:
+    """For a parabola α(Δ), the jump is 4/3 of the fold's Δ."""
+    return 1 - (1 - fold) * 4 / 3
+
+
+def moving_values(arguments: tuple[Landscape, Landmarks]) -> Critical:
+    """The values again, with the derivatives that the equations at the landmarks give them."""
+    landscape, marks = arguments
+    # The NaN derivatives of a branch that does not exist must not reach the parameters.
+    live = landscape.specializes | ~landscape.table.valid
+    landscape = choose(live, landscape, stop_gradient(landscape))
+    marks = marks._replace(panels=nodes.following(landscape, marks.panels, rivals=True))
+    (roots,) = implicit(_conditions, [marks.roots], marks)
+    return _values(landscape, marks._replace(roots=roots))[0]
+
+
+def _values(landscape: Landscape, marks: Landmarks) -> tuple[Critical, Array]:
+    """The three α and the jump, and by how much the table misses 1/α_d."""
+    xp, roots, own = namespace(landscape, marks), marks.roots, leading(np.arange(3), marks.whole)
+    z = xp.stack([roots[0], xp.where(marks.is_fold[1], _maxwell(roots[1]), roots[1]), roots[2]])
+
+    x, inverse_alpha = read(marks.panels, z, own)
+    inverse_alpha = xp.where((z < 1) | marks.whole, inverse_alpha, 0.0)
+    crossing, bifurcation = (Point(*(each[i] for each in x)) for i in (1, 2))
+    onset = inverse_alpha_d(landscape, bifurcation, marks.whole)
+    # Measured from α_d, which is known to more digits, the three keep their order.
+    rises = xp.maximum(inverse_alpha - inverse_alpha[2], 0.0)
+    jump = xp.where(landscape.specializes, landscape.delta(crossing), 0.0)
+    return Critical(*reciprocal(landscape, rises + onset), jump), inverse_alpha[2] - onset
+
+
+def _conditions(unknowns: Sequence[Array], marks: Landmarks) -> list[Array]:
+    """α is stationary at a fold, and the advantage vanishes at a crossing."""
+    (z,), xp, own = unknowns, namespace(marks), leading(np.arange(3), marks.whole)
+    slope = fold_condition(marks.panels).on_panel(0, own)(z)
+    advantage = marks.panels.on_panel(nodes.ADVANTAGE, own)(z)
+    return [xp.where(marks.roots < 1, xp.where(marks.is_fold, slope, advantage), z - 1)]
+
+
+def inverse_alpha_d(landscape: Landscape, x: Point, reached: Array) -> Array:
+    """Where the curvature in Δ vanishes at the bifurcation x, to full precision. 0 if not reached."""
+    xp = namespace(landscape, x)
+    # With no linear part that point is exactly R = S = C = 0, whose coordinates are all 1.
+    moved = reached & ((landscape.linear_part > 0) | xp.isinf(landscape.K))
+    gap, mean, spread = (xp.where(moved, each, 1.0) for each in x)
+    energy, entropy = landscape.energy_and_entropy(Point(*variables(gap), mean, spread))
+    return xp.where(reached, energy.bend() / entropy.bend(), 0.0)
+
+
+def reciprocal(landscape: Landscape, inverse_alpha: Array) -> Array:
+    xp = namespace(inverse_alpha)
+    never = (abs(inverse_alpha) < _NEVER * landscape.negligible) | ~landscape.specializes
+    return xp.where(never, np.inf, 1 / xp.where(never, 1.0, inverse_alpha))
+
+
+def find_transition(landscape: Landscape, branch: Branch, marks: Landmarks) -> Transition:
+    xp, specializes = namespace(landscape), landscape.specializes
+    values, mismatch = _values(landscape, marks)
     # Without a₂, Δ = 0 stays stable at K = ∞, wherever the barrier ends.
-    known = whole | (jnp.isinf(landscape.size) & ~landscape.is_quadratic)
-    agrees = known & (alpha_d > 0) & (jnp.abs(at_zero.temperature - onset) <= 1e-9 / alpha_s)
+    known = marks.whole | (xp.isinf(landscape.K) & ~landscape.is_quadratic) | ~specializes
+    agrees = known & (values.alpha_d > 0) & (abs(mismatch) <= _AGREEMENT / values.alpha_s)
     # A branch that starts unstable has to cross the unspecialized state somewhere.
-    complete = (c > 0) | tiny | ~starts_unstable
-    status = jnp.where(branch.resolved & agrees & complete, Status.OK, Status.INACCURATE)
-    status = jnp.where(
-        jnp.isfinite(alpha_c + jump) & (whole | starts_unstable), status, Status.FAILED
+    crosses = marks.roots[1] < 1
+    complete = branch.resolved & agrees & (crosses | ~branch.starts_unstable)
+    found = xp.isfinite(values.alpha_c + values.jump) & (marks.whole | branch.starts_unstable)
+    status = grade(
+        valid=landscape.table.valid,
+        found=found | ~specializes,
+        accurate=landscape.table.accurate & (complete | ~specializes),
     )
-    status = worst(jnp.where(landscape.specializes, status, Status.OK), landscape.table.status)
-    usable = status < Status.INVALID
-    happens = landscape.specializes & usable
-    blank = jnp.where(usable, 1.0, jnp.nan)
-    count = _count(*stop_gradient((landscape, branch, z[c])))
+    usable = is_usable(status)
+    happens, blank = specializes & usable, blank_unless(usable)
     return Transition(
-        alpha_s=alpha_s * blank,
-        alpha_c=alpha_c * blank,
-        alpha_d=alpha_d * jnp.where(known | ~landscape.specializes, blank, jnp.nan),
-        jump=jump * blank,
-        order=jnp.where(happens, order, Order.NONE).astype(jnp.int8),
-        n_transitions=jnp.where(happens, count, 0).astype(jnp.int8),
-        replica_symmetry_in_doubt=_in_doubt(*stop_gradient((landscape, alpha_c)), happens),
+        alpha_s=values.alpha_s * blank,
+        alpha_c=values.alpha_c * blank,
+        alpha_d=values.alpha_d * blank_unless(usable & known),
+        jump=values.jump * blank,
+        order=classify(happens, *values),
+        n_transitions=(happens * _count(landscape, branch, marks.roots[1])).astype(np.int8),
+        replica_symmetry_in_doubt=_in_doubt(landscape, values.alpha_c, happens),
         status=status,
     )
 
 
-def _response(z: Array, branch: Branch, tangent: Branch) -> Array:
-    """How folds (row 0) and crossings (row 1) move. z = 1 is no root, and stays."""
-
-    def equations(branch: Branch, z: Array) -> Array:
-        point, slopes = jax.jvp(branch, (z,), (jnp.ones_like(z),))
-        return jnp.stack([slopes.temperature[0], point.advantage[1]])
-
-    force = jax.jvp(lambda moved: equations(moved, z), (branch,), (tangent,))[1]
-    slope = derivative(lambda z: equations(branch, z))(z)
-    return force * jnp.where(z < 1, -1 / jnp.where(z < 1, slope, 1.0), 0.0)
-
-
-def worst(status: Any, of_model: Array) -> Array:
-    """A result's status, given that of the model's kernel and arguments."""
-    combined = jnp.where(status == Status.ABSENT, status, jnp.maximum(status, of_model))
-    return jnp.where(of_model >= Status.INVALID, of_model, combined).astype(jnp.int8)
-
-
-def bifurcation_temperature(landscape: Landscape, x: Point, reached: Array) -> Array:
-    """1/α_d, where the curvature in Δ vanishes at x, to full precision. 0 if not reached."""
-    # With no linear part that point is exactly R = S = C = 0, whose coordinates are all 1.
-    moved = reached & ((landscape.linear_part > 0) | jnp.isinf(landscape.size))
-    twice = jax.tree.map(lambda value: jnp.where(moved, value, jnp.ones(2)), x)
-    energy, entropy = expand(landscape, twice, tuple(np.diag([1.0, -1.0]))).hessian[0].gap
-    return jnp.where(reached, energy / entropy, 0.0)
-
-
-def reciprocal(landscape: Landscape, temperature: Array) -> Array:
-    """α from 1/α."""
-    # Below this, 1/α stems from the finite stand-in for K = ∞, or from rounding in a₂.
-    never = jnp.abs(temperature) < 100 * landscape.negligible
-    never |= ~landscape.specializes
-    return jnp.where(never, jnp.inf, 1 / jnp.where(never, 1.0, temperature))
-
-
 def _count(landscape: Landscape, branch: Branch, z_c: Array) -> Array:
     """The number of stable pieces that hold the equilibrium at some α."""
-    low, high = branch.ends[0:-1:2], branch.ends[1::2]
+    xp, low, high = namespace(branch), branch.ends[0:-1:2], branch.ends[1::2]
     later = high < z_c
+    shares = leading(np.linspace(0, 1, _SAMPLES_PER_PIECE + 2)[1:-1], low)
 
-    def ever_lowest(zero: Array, _: Array) -> Array:
-        z = low[:, None] + (high - low)[:, None] * np.linspace(0, 1, _SAMPLES_PER_PIECE + 2)[1:-1]
-        x, temperature = branch(z + zero)[:2]  # The index keeps the compiler from hoisting this.
+    def ever_lowest(piece: Array, wins: Array) -> Array:
+        """Whether a sample of this piece lies below those of all others, at its own α."""
+        # The index keeps XLA from computing this before the loop, which seldom runs.
+        z = low + (high - low) * (shares + 0.0 * piece)
+        x, inverse_alpha = read(branch.fields, z, branch.fields.panel(z))
         energy, entropy = landscape.energy_and_entropy(x)
-        others = ~np.eye(len(low), dtype=bool)[:, None, :, None] & (low < high)[:, None]
-        rivals = jnp.where(others, energy - temperature[..., None, None] * entropy, jnp.inf)
-        return (energy - temperature * entropy < rivals.min(axis=(2, 3))).any(axis=1) | (low == 0)
+        this = leading(np.arange(len(low)), z_c) == piece + 1
+        heights = energy - inverse_alpha[:, piece + 1, None, None] * entropy
+        own, rival = (
+            xp.where(among & (low < high), heights, np.inf).min(axis=(1, 2))
+            for among in (this, ~this)
+        )
+        return xp.where(this, (own < rival).any(axis=0), wins)
 
     # The piece on which the first transition lands counts, and so does the one that ends at α = ∞.
-    # Unlike a cond, a loop is skipped under vmap too when no piece lies between those.
-    wins = jax.lax.fori_loop(0, later[1].astype(int), ever_lowest, low == 0)
-    return 1 + (later & wins).sum()
+    wins = for_loop(xp, later[1:].sum(axis=0).max(), ever_lowest, low == 0)
+    return 1 + (later & wins).sum(axis=0)
 
 
 def _in_doubt(landscape: Landscape, alpha_c: Array, happens: Array) -> Array:
     """Whether q has left zero by the time Δ does."""
-    if landscape.orientation > 0:
-        return jnp.asarray(False)
-    found = best_unspecialized(landscape, alpha_c, landscape.start_count * happens)
-    return happens & landscape.observables(found.x).replica_symmetry_in_doubt
+    if landscape.beta is None:
+        return namespace(happens).zeros_like(happens)
+    found = best_unspecialized(landscape, (alpha_c, 1.0), landscape.start_count * happens)
+    return happens & landscape.in_doubt(found.x)

@@ -1,133 +1,136 @@
 """States at given α: unspecialized ones by Newton's method, the others from the branch's table."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
-from jax.lax import stop_gradient
+import numpy as np
 
+from gelu_scm_jax.numerics.arrays import Array, blank_unless, choose, namespace, shared
+from gelu_scm_jax.numerics.implicit import implicit
+from gelu_scm_jax.numerics.piecewise import count_below
 from gelu_scm_jax.numerics.roots import bracketed_root
 from gelu_scm_jax.results.records import State
+from gelu_scm_jax.results.status import grade, is_usable
 from gelu_scm_jax.solvers.symmetric import nodes
-from gelu_scm_jax.solvers.symmetric.branch import Branch
-from gelu_scm_jax.solvers.symmetric.implicit import implicit, state_response
-from gelu_scm_jax.solvers.symmetric.onset import worst
-from gelu_scm_jax.solvers.symmetric.unspecialized import best_unspecialized, choose_where, keep_best
-from gelu_scm_jax.support.codes import Status
-from gelu_scm_jax.theory.functions import times_width
-from gelu_scm_jax.theory.landscape import Landscape, Point
+from gelu_scm_jax.solvers.symmetric.branch import Branch, read
+from gelu_scm_jax.solvers.symmetric.landscape import GAP, MEAN, SPREAD, Landscape, Point
+from gelu_scm_jax.solvers.symmetric.relaxation import best_unspecialized, keep_lowest
+from gelu_scm_jax.theory.symmetric import times_width
 
-# An α that misses the end of a piece by this much is at that end, as α_s from `transition` is.
+# An α that misses the end of a piece by this share is at that end, as α_s from `transition` is.
 _SLACK = 1e-13
+# The accuracy of α_s. Closer to a fold, a slope could have any size.
 _AT_FOLD = 1e-11
+# Past these values of α·variance, ε_g nears the square of the mean's rounding, and at Δ < 0 the
+# rounding of the kernel near c = −1.
+_COLDEST, _COLDEST_BELOW_ZERO = 1e18, 1e8
 
 
 class Choice(NamedTuple):
-    """Below `threshold` the state is unspecialized. Above, it is the lowest on the given pieces.
+    """Below `threshold` the state is unspecialized. Above, it is the lowest on the given pieces."""
 
-    `trust` is the Status of the branch, and of the threshold if that was computed.
-    """
-
-    threshold: Any
-    first_piece: Any
-    stride: Any
-    trust: Any
+    threshold: Array
+    first_piece: Array
+    stride: Array
+    trusted: Array  # whether the table holds all such pieces, and the threshold is right
 
 
-class Candidate(NamedTuple):
+class Located(NamedTuple):
     x: Point
     found: Array
     stable: Array
     rough: Array
-    # 1 where Δ follows α smoothly, 0 where it stays 0, and NaN at a fold.
-    freedom: Array
+    at_fold: Array
 
 
-def find_states(landscape: Landscape, branch: Branch, alpha: Array, choice: Choice) -> State:
-    return describe(landscape, alpha, choice, locate(landscape, branch, alpha, choice))
+def find_states(landscape: Landscape, branch: Branch, choice: Choice, alpha: Array) -> State:
+    return describe(landscape, choice, alpha, locate(landscape, branch, choice, alpha))
 
 
-def locate(
-    landscape: Landscape, branch: Branch, alpha: Array, choice: Choice, sketch: Array | None = None
-) -> Candidate:
-    landscape, alpha = stop_gradient((landscape, alpha))
-    valid, broken = _valid(landscape, alpha), alpha >= choice.threshold
-    plain = best_unspecialized(landscape, alpha, landscape.start_count * (valid & ~broken), sketch)
-    stable = plain.inner_minimum & ((plain.curvature >= 0) | (landscape.size == 1))
-    return choose_where(
-        broken,
-        _best_on_branch(landscape, branch, alpha, choice, valid & broken),
-        Candidate(plain.x, plain.converged, stable, jnp.zeros_like(stable), jnp.zeros_like(alpha)),
-    )
+def locate(landscape: Landscape, branch: Branch, choice: Choice, alpha: Array) -> Located:
+    valid = _valid(landscape, alpha)
+    broken, plain = valid & (alpha >= choice.threshold), valid & (alpha < choice.threshold)
+    rest = best_unspecialized(landscape, (alpha, 1.0), landscape.start_count * plain)
+    stable = (rest.firmness > 0) & ((rest.curvature >= 0) | (landscape.K == 1))
+    never, ones = valid & False, namespace(alpha).ones_like(alpha)
+
+    pieces = (branch.folds - choice.first_piece) // choice.stride + 1
+    pieces = pieces * (landscape.specializes & broken)
+
+    def attempt(index: Array | int) -> tuple[Located, Point, Array]:
+        piece = choice.first_piece + index * choice.stride
+        state = _on_piece(branch, piece, 1 / alpha, index < pieces)
+        return state, state.x, state.found
+
+    nothing = Located(Point(ones, ones, ones), never, never, never, never)
+    on_branch = keep_lowest(landscape, (alpha, 1.0), attempt, nothing, pieces)
+    return choose(broken, on_branch, Located(rest.x, rest.converged, stable, never, never))
 
 
 def _valid(landscape: Landscape, alpha: Array) -> Array:
-    return (alpha >= 0) & (alpha < jnp.inf) & (landscape.table.status < Status.INVALID)
+    return (alpha >= 0) & (alpha < np.inf) & landscape.table.valid
 
 
-def describe(landscape: Landscape, alpha: Array, choice: Choice, best: Candidate) -> State:
-    valid, broken = _valid(landscape, alpha), alpha >= choice.threshold
-    # Past this, ε_g nears the square of the mean's rounding, or at Δ < 0 the kernel's rounding.
-    variance = landscape.table.a1 + landscape.table.nonlinear_variance
-    too_cold = broken & (alpha * variance > jnp.where(landscape.side > 0, 1e18, 1e8))
-    missing = jnp.where(broken & (choice.trust == Status.OK), Status.ABSENT, Status.FAILED)
-    status = jnp.where(
-        best.found, jnp.maximum(choice.trust, (too_cold | best.rough) * Status.INACCURATE), missing
-    )
-    status = worst(jnp.where(valid, status, Status.INVALID), landscape.table.status)
-    usable = (status == Status.OK) | (status == Status.INACCURATE)
-
-    x = implicit(state_response, best.x, (landscape, alpha, best.freedom))
-    energy, entropy = landscape.energy_and_entropy(x)
-    *numbers, doubt = landscape.observables(x)
-    # A factor, unlike a selection, makes the gradient NaN too.
-    blank = jnp.where(usable, 1.0, jnp.nan)
-    R, S, C, delta, q, eps_g, eps_t, per_unit = (
-        value * blank for value in (*numbers, alpha * energy - entropy)
-    )
-    free_energy = times_width(per_unit, landscape.size)
-    stable = best.stable & usable
-    return State(
-        R, S, C, delta, q, eps_g, eps_t, free_energy, per_unit, stable, doubt & usable, status
-    )
-
-
-def _best_on_branch(
-    landscape: Landscape, branch: Branch, alpha: Array, choice: Choice, wanted: Array
-) -> Candidate:
-    def attempt(index: Array) -> tuple[Candidate, Point, Array]:
-        state = _on_piece(branch, choice.first_piece + index * choice.stride, 1 / alpha, wanted)
-        return state, state.x, state.found
-
-    count = (branch.folds - choice.first_piece) // choice.stride + 1
-    count *= landscape.specializes & wanted.any()
-    ones, no = jnp.ones_like(alpha), jnp.zeros(alpha.shape, bool)
-    nothing = Candidate(Point(ones, ones, ones), no, no, no, ones)
-    return keep_best(landscape, attempt, nothing, count, lambda e, s: alpha * e - s)
-
-
-def _on_piece(branch: Branch, piece: Array, temperature: Array, wanted: Array) -> Candidate:
+def _on_piece(branch: Branch, piece: Array, inverse_alpha: Array, wanted: Array) -> Located:
     """The piece's point at each 1/α."""
-    fields = branch.fields
-    edges = jnp.clip(jnp.append(0.0, fields.upper), branch.ends[piece], branch.ends[piece + 1])
-    last = jnp.maximum((fields.lower < edges[-1]).sum().clip(max=fields.used) - 1, 0)
-    heights = branch(edges, jnp.minimum(fields.panel(edges), last)).temperature
+    xp, fields = namespace(branch, inverse_alpha), branch.fields
+    edges = xp.concatenate([fields.lower[:1], fields.upper])
+    edges = xp.clip(edges, branch.ends[piece], branch.ends[piece + 1])
+    heights = shared(edges**2 * fields(nodes.INVERSE_ALPHA, edges))
     rising = heights[-1] >= heights[0]
-    bottom, top = jnp.minimum(heights[0], heights[-1]), jnp.maximum(heights[0], heights[-1])
-    found = wanted & (temperature >= bottom * (1 - _SLACK)) & (temperature <= top * (1 + _SLACK))
-    at_fold = (temperature < bottom * (1 + _AT_FOLD)) | (temperature > top * (1 - _AT_FOLD))
-    target = jnp.clip(temperature, bottom, top)
+    bottom, top = xp.minimum(heights[0], heights[-1]), xp.maximum(heights[0], heights[-1])
 
-    sign = jnp.where(rising, 1.0, -1.0)
-    panel = jnp.searchsorted(sign * heights[1:], sign * target, method="compare_all")
-    panel = jnp.clip(panel, fields.panel(edges[0]), last)
-    low, high, before, after = edges[panel], edges[panel + 1], heights[panel], heights[panel + 1]
+    def within(margin: float) -> Array:
+        return (inverse_alpha >= bottom * (1 + margin)) & (inverse_alpha <= top * (1 - margin))
+
+    found, target = wanted & within(-_SLACK), xp.clip(inverse_alpha, bottom, top)
+    sign = xp.where(rising, 1.0, -1.0)
+    panel = count_below(shared(sign * heights[1:]), sign * target)
+    panel = xp.clip(panel, fields.panel(edges[0]), fields.panel(edges[-1]))
+    (low, before), (high, after) = (
+        fields.at(xp.stack([edges, heights]), panel + i) for i in (0, 1)
+    )
     # 1/α grows as z² from z = 0.
-    share = jnp.clip(jnp.nan_to_num((target - before) / (after - before)), 0, 1)
-    start = jnp.sqrt(low**2 + share * (high**2 - low**2))
-    polynomial = fields.on_panel(nodes.TEMPERATURE, panel)
-    z = bracketed_root(lambda z: z**2 * polynomial(z) - target, low, high, start, rising, found)
-    point = branch(z, panel)
-    rough = branch.is_rough(panel)
-    freedom = jnp.where(at_fold, jnp.nan, 1.0)
-    return Candidate(point.x, found, rising & point.inner_minimum, rough, freedom)
+    share = xp.clip(xp.nan_to_num((target - before) / (after - before)), 0, 1)
+    start = xp.sqrt(low**2 + share * (high**2 - low**2))
+    scaled = fields.on_panel(nodes.INVERSE_ALPHA, panel)
+    z = bracketed_root(lambda z: z * z * scaled(z) - target, low, high, start, rising, found)
+    stable = rising & (fields.on_panel(nodes.FIRM, panel)(z) > 0.5)
+    x = read(fields, z, panel)[0]
+    return Located(x, found, stable, branch.is_rough(panel), ~within(_AT_FOLD))
+
+
+def describe(landscape: Landscape, choice: Choice, alpha: Array, located: Located) -> State:
+    xp, table, broken = namespace(landscape, alpha), landscape.table, alpha >= choice.threshold
+    coldest = xp.where(landscape.side > 0, _COLDEST, _COLDEST_BELOW_ZERO)
+    too_cold = broken & (alpha * (table.a1 + table.nonlinear_variance) > coldest)
+    status = grade(
+        valid=_valid(landscape, alpha),
+        found=located.found,
+        accurate=choice.trusted & table.accurate & ~too_cold & ~located.rough,
+        absent=broken & choice.trusted & ~located.found,
+    )
+    usable = is_usable(status)
+
+    arguments = landscape, alpha, broken, located.at_fold
+    x = Point(*reversed(implicit(_stationarity, located.x[::-1], arguments)))
+    energy, entropy = landscape.energy_and_entropy(x)
+    numbers = landscape.observables(x) | {"free_energy_per_unit": alpha * energy - entropy}
+    numbers = {name: value * blank_unless(usable) for name, value in numbers.items()}
+    return State(
+        **numbers,
+        free_energy=times_width(numbers["free_energy_per_unit"], landscape.K),
+        stable_in_ansatz=located.stable & usable,
+        replica_symmetry_in_doubt=landscape.in_doubt(x) & usable,
+        status=status,
+    )
+
+
+def _stationarity(
+    unknowns: Sequence[Array], arguments: tuple[Landscape, Array, Array, Array]
+) -> list[Array]:
+    """An unspecialized state stays at Δ = 0, and a state at a fold has no derivative."""
+    x, (landscape, alpha, broken, at_fold) = Point(*reversed(unknowns)), arguments
+    f = landscape.expand(x, (alpha, 1.0))[0]
+    along = namespace(x).where(broken, f.slope(GAP) * blank_unless(~at_fold), x.gap - 1)
+    return [f.slope(SPREAD), f.slope(MEAN), along]

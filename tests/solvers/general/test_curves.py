@@ -5,14 +5,14 @@ import pytest
 
 import gelu_scm_jax as scm
 from gelu_scm_jax.results.files import load, save
-from gelu_scm_jax.solvers.general.curves import mismatched_curve
+from gelu_scm_jax.scans.curves import searched_curve
 
 MODEL = scm.Committee("gelu", 4, 2)
 
 
 @pytest.fixture(scope="module")
 def curve():
-    return mismatched_curve(MODEL, [30, 0, 29.99, 5, 30.01, 5], starts=16)
+    return searched_curve(MODEL, [30, 0, 29.99, 5, 30.01, 5], starts=16)
 
 
 def test_the_equilibrium_is_the_reference_in_the_order_given(curve):
@@ -38,7 +38,7 @@ def test_the_curve_survives_a_file(curve, tmp_path, suffix):
 
 def test_erf_shows_the_hysteresis_that_the_ansatz_predicts():
     # With K = M = 5, α_s = 44.3, α_c = 45.9 and α_d = 62.2.
-    curve = mismatched_curve(scm.Committee("erf", 5), [42, 45, 47, 60, 66], starts=8)
+    curve = searched_curve(scm.Committee("erf", 5), [42, 45, 47, 60, 66], starts=8)
     specialized = curve.R.max(["student", "teacher"]) > 0.3
     assert specialized.sel(branch="descending").values.tolist() == [0, 1, 1, 1, 1]
     assert specialized.sel(branch="equilibrium").values.tolist() == [0, 0, 1, 1, 1]
@@ -55,6 +55,6 @@ def test_a_single_alpha_is_a_curve():
 
 def test_finite_temperature_and_endless_grids_are_refused():
     with pytest.raises(scm.InputError, match="beta = 0"):
-        mismatched_curve(scm.Committee("gelu", 4, 2, beta=1.0), [1.0])
+        searched_curve(scm.Committee("gelu", 4, 2, beta=1.0), [1.0])
     with pytest.raises(scm.InputError, match="at most 10,000"):
-        mismatched_curve(MODEL, np.arange(10_001))
+        searched_curve(MODEL, np.arange(10_001))

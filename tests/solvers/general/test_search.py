@@ -11,7 +11,7 @@ import pytest
 
 import gelu_scm_jax as scm
 from gelu_scm_jax.solvers.general.catalog import Catalog
-from gelu_scm_jax.solvers.general.newton import evaluate, hessian
+from gelu_scm_jax.solvers.general.polish import evaluate, hessian
 from gelu_scm_jax.solvers.general.space import Surface, free_objective, to_free, to_overlaps
 from gelu_scm_jax.theory.matrix import pack, unpack
 from gelu_scm_jax.theory.model import kernel_table

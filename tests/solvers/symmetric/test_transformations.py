@@ -9,7 +9,6 @@ import pytest
 from oracles import central_difference
 
 import gelu_scm_jax as scm
-from gelu_scm_jax.support.compilation import quick_jit
 
 
 def onset(gamma, K):
@@ -30,7 +29,7 @@ def test_one_compiled_function_serves_a_grid_and_flags_bad_points():
 
     good = [(1, 5, 8), (0.3, 2, 1), (50, math.inf, 9), (1, 1, 3), (0, 4, 3), (2, 1e6, 0)]
     bad = [(math.nan, 5, 8), (1, 0, 8), (1, math.nan, 8), (1, 5, -1), (1, 5, math.nan)]
-    states, onsets = quick_jit(jax.vmap(both))(*np.array(good + bad).T)
+    states, onsets = jax.jit(jax.vmap(both))(*np.array(good + bad).T)
     for index, case in enumerate(good):
         for batched, single in zip((states, onsets), both(*case), strict=True):
             for name, value in vars(single).items():
@@ -44,7 +43,7 @@ def test_one_compiled_function_serves_a_grid_and_flags_bad_points():
 
 
 def test_reverse_gradients_of_the_transition():
-    jacobian = quick_jit(jax.jacrev(onset, (0, 1)))
+    jacobian = jax.jit(jax.jacrev(onset, (0, 1)))
     assert jacobian(1.0, 5.0)[0][1] == pytest.approx(-1.972904554, abs=1e-8)
     for x in np.array([[1.0, 5.0], [4.0, 3.5], [0.1, 20.0]]):
         expected = central_difference(lambda y, x=x: onset(*(x * y)), np.ones(2))
@@ -55,7 +54,7 @@ def test_reverse_gradients_of_the_transition():
 
 
 def test_the_second_derivative_of_the_transition():
-    curvature = quick_jit(jax.hessian(lambda gamma, K: onset(gamma, K)[1]))
+    curvature = jax.jit(jax.hessian(lambda gamma, K: onset(gamma, K)[1]))
     for K in (5.0, math.inf):
         values = [onset(1 + step, K)[1] for step in 0.01 * np.arange(-2, 3)]
         expected = np.dot([-1, 16, -30, 16, -1], values) / (12 * 0.01**2)
@@ -63,7 +62,7 @@ def test_the_second_derivative_of_the_transition():
 
 
 def test_gradients_of_states_are_right_or_nan():
-    jacobian = quick_jit(jax.jacrev(state))
+    jacobian = jax.jit(jax.jacrev(state))
     for x in np.array([[1, 8, 5], [1, 4, 5], [3, 200, 2.5], [0.5, 0.1, 30]]):
         expected = central_difference(lambda y, x=x: state(x * y), np.ones(3))
         np.testing.assert_allclose(jacobian(x) * x, expected, rtol=1e-7, atol=1e-9)
@@ -82,7 +81,7 @@ def test_no_finite_slope_at_a_fold_or_where_the_branch_is_absent():
             lambda a: scm.solve(model, a, "specialized").delta, (alpha,), (0 * alpha + 1,)
         )[1]
 
-    absent, at_fold, near, farther = quick_jit(slopes)(alpha)
+    absent, at_fold, near, farther = jax.jit(slopes)(alpha)
     assert np.isnan([absent, at_fold]).all()
     assert near / farther == pytest.approx(2, rel=1e-3)
 
@@ -92,7 +91,7 @@ def test_the_hessian_of_a_state():
         return state(jnp.append(x, 5.0))[4]
 
     x = np.array([1.0, 8.0])
-    hessian = quick_jit(jax.hessian(free_energy))(x)
+    hessian = jax.jit(jax.hessian(free_energy))(x)
     # ∂(βf/K)/∂α is ε_g.
     expected = central_difference(lambda y: state([*y, 5.0])[3], x)
     np.testing.assert_allclose(hessian[1], expected, rtol=1e-7)
@@ -109,7 +108,7 @@ def test_gradients_at_finite_temperature():
 
     x = np.array([2.0, 0.1, 100.0])
     np.testing.assert_allclose(
-        quick_jit(jax.jacfwd(results))(x), central_difference(results, x), rtol=1e-6, atol=1e-9
+        jax.jit(jax.jacfwd(results))(x), central_difference(results, x), rtol=1e-6, atol=1e-9
     )
 
 
@@ -124,5 +123,5 @@ def test_gradients_through_an_undeclared_moving_kink():
 
     x = np.array([0.4, 0.1, 0.6])
     np.testing.assert_allclose(
-        quick_jit(jax.jacfwd(results))(x), central_difference(results, x), rtol=1e-6, atol=1e-8
+        jax.jit(jax.jacfwd(results))(x), central_difference(results, x), rtol=1e-6, atol=1e-8
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +10,16 @@ import numpy as np
 from jax import Array
 
 from gelu_scm_jax.kernels import KernelTable
+from gelu_scm_jax.numerics.newton import Attempt, newton
 from gelu_scm_jax.solvers.general.space import Surface
 from gelu_scm_jax.theory.matrix import Shape, matrix_entropy, overlap_error, pack, unpack
 
 GRADIENT_TOLERANCE = 1e-9
 _EPSILON = np.finfo(float).eps
+_MOST_STEPS = 100
+# After a step the damping falls by the first factor. Once it exceeds every eigenvalue by the second,
+# the step is a very short one along the gradient, and there is nothing left to try.
+_RELIEF, _OVERDAMPED = 10, 100
 
 
 @dataclass(frozen=True)
@@ -83,36 +89,54 @@ def zero_threshold(eigenvalues: np.ndarray) -> float:
     return 100 * GRADIENT_TOLERANCE + 10 * _EPSILON * np.abs(eigenvalues).max()
 
 
-def newton(
-    surface: Surface, point: Evaluation, *, downhill: bool, iterations: int = 100
-) -> Evaluation | None:
+class _Progress(NamedTuple):
+    point: Evaluation
+    damping: float
+    settled: bool
+    stuck: bool = False
+
+
+def polish(surface: Surface, point: Evaluation, *, downhill: bool) -> Evaluation | None:
     """The stationary point that damped Newton steps reach, or None.
 
     Downhill, the steps use the size of each eigenvalue, and so move away from saddles.
     """
-    damping = 0.0
-    for _ in range(iterations):
-        if point.converged:
-            return point
-        if not np.isfinite(point.value + point.energy_curvature.sum()):
-            return None
-        eigenvalues, vectors = _modes(surface, point)
-        damping = max(damping / 10, zero_threshold(eigenvalues))
-        better = None
-        while better is None and damping < 100 * np.abs(eigenvalues).max():
+    end = newton(
+        np,
+        partial(_linearize, surface, downhill),
+        lambda state: not (state.settled or state.stuck),
+        _Progress(point, 0.0, point.converged),
+        most_steps=_MOST_STEPS,
+        shortest=0.0,
+    )
+    return end.point if end.settled else None
+
+
+def _linearize(surface: Surface, downhill: bool, state: _Progress) -> Attempt[_Progress]:
+    """A share of the step is had by damping, which shortens it in the soft directions first."""
+    point = state.point
+    if not np.isfinite(point.value + point.energy_curvature.sum()):
+        return lambda share: (state._replace(stuck=True), True)
+    eigenvalues, vectors = _modes(surface, point)
+    least = max(state.damping / _RELIEF, zero_threshold(eigenvalues))
+
+    def attempt(share: float) -> tuple[_Progress, bool]:
+        damping, better = least / share, None
+        if damping < _OVERDAMPED * np.abs(eigenvalues).max():
             if downhill:
                 gains = 1 / (np.abs(eigenvalues) + damping)
             else:
                 gains = eigenvalues / (eigenvalues**2 + damping**2)
-            better = _improve(surface, point, vectors, gains, downhill)
-            damping *= 1 if better else 5
+            if (better := _improve(surface, point, vectors, gains, downhill)) is None:
+                return state, False
         stalled = better is None or better.gradient_norm > point.gradient_norm / 2
         if stalled and _is_at_rounding(surface, point, eigenvalues, vectors):
-            return point
+            return state._replace(settled=True), True
         if better is None:
-            return None
-        point = better
-    return None
+            return state._replace(stuck=True), True
+        return _Progress(better, damping, better.converged), True
+
+    return attempt
 
 
 def _is_at_rounding(
@@ -161,7 +185,7 @@ def way_down(surface: Surface, point: Evaluation, rng: np.random.Generator) -> n
         if unstable and moved.value < point.value + surface.rounding:
             return moved.overlaps
         # A straight line soon climbs out of a curved valley, so the probe settles first.
-        settled = None if unstable else newton(surface, moved, downhill=True)
+        settled = None if unstable else polish(surface, moved, downhill=True)
         if settled is not None and settled.value < point.value - surface.resolution:
             return settled.overlaps
     return None

@@ -1,0 +1,23 @@
+"""Results as xarray Datasets."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gelu_scm_jax.results.variables import legend
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def dataset(
+    variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]],
+    coordinates: Mapping[str, Any],
+    attributes: Mapping[str, Any],
+) -> "xr.Dataset":
+    """From each variable's dimensions and values. Codes come with their meanings."""
+    import xarray as xr
+
+    labeled = {name: (dims, values, legend(name)) for name, (dims, values) in variables.items()}
+    return xr.Dataset(labeled, coords=coordinates, attrs=attributes)

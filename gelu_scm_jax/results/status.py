@@ -1,0 +1,103 @@
+"""The codes that results carry, how each is decided, and the warnings that go with them.
+
+They are integer arrays, so that they survive vmap.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from gelu_scm_jax.numerics.arrays import Array, namespace
+from gelu_scm_jax.support.errors import INACCURACY_ADVICE, warn
+
+# Conventions: a smaller jump is called continuous, and a narrower (α_d − α_s)/α_c weak.
+CONTINUOUS_JUMP = 1e-6
+WEAK_WINDOW = 0.01
+
+Flag = Array | bool
+
+
+class _Code(IntEnum):
+    """Prints by name, and answers to lower-case names too (`Status.ok`)."""
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+    def __format__(self, format_spec: str) -> str:
+        return format(str(self), format_spec)
+
+
+class Status(_Code):
+    """How far a result can be trusted. The codes are fixed."""
+
+    OK = ok = 0
+    ABSENT = absent = 1
+    INACCURATE = inaccurate = 2
+    INVALID = invalid = 3
+    FAILED = failed = 4
+
+
+class Order(_Code):
+    """The kind of a transition. The codes are fixed."""
+
+    NONE = none = 0
+    CONTINUOUS = continuous = 1
+    WEAKLY_DISCONTINUOUS = weakly_discontinuous = 2
+    DISCONTINUOUS = discontinuous = 3
+
+
+CODES: dict[str, type[_Code]] = {"status": Status, "order": Order}
+
+
+def grade(*, valid: Flag = True, found: Flag = True, accurate: Flag, absent: Flag = False) -> Array:
+    """The Status of results. An unusable model comes first, and then a state that does not exist."""
+    xp = namespace(valid, found, accurate, absent)
+    status = xp.where(accurate, Status.OK.value, Status.INACCURATE.value)
+    status = xp.where(absent, Status.ABSENT.value, xp.where(found, status, Status.FAILED.value))
+    return xp.where(valid, status, Status.INVALID.value).astype(np.int8)
+
+
+def doubted(status: Array, doubt: Array) -> Array:
+    """The status after a further check has failed where `doubt` holds."""
+    inaccurate = np.int8(Status.INACCURATE)
+    return namespace(status, doubt).where(doubt & is_usable(status), inaccurate, status)
+
+
+def is_usable(status: Array) -> Array:
+    """Whether a result has values. Those of the others are NaN."""
+    return (status == Status.OK.value) | (status == Status.INACCURATE.value)
+
+
+def classify(happens: Array, alpha_s: Array, alpha_c: Array, alpha_d: Array, jump: Array) -> Array:
+    """The Order of transitions."""
+    xp, weak = namespace(happens, jump), alpha_d - alpha_s < WEAK_WINDOW * alpha_c
+    order = xp.where(weak, Order.WEAKLY_DISCONTINUOUS.value, Order.DISCONTINUOUS.value)
+    order = xp.where(jump < CONTINUOUS_JUMP, Order.CONTINUOUS.value, order)
+    return xp.where(happens, order, Order.NONE.value).astype(np.int8)
+
+
+def count(status: Array) -> np.ndarray:
+    return np.array([np.count_nonzero(np.asarray(status) == code.value) for code in Status])
+
+
+def report(status: Array, in_doubt: Flag, kind: str = "result") -> None:
+    """Warn of concrete results that failed, are inaccurate or may break replica symmetry."""
+    report_counts(count(status), np.count_nonzero(np.asarray(in_doubt)), kind)
+
+
+def report_counts(counts: np.ndarray, in_doubt: int, kind: str = "result") -> None:
+    def some(number: int) -> str:
+        return f"The {kind}" if counts.sum() == 1 else f"{number:,} of {counts.sum():,} {kind}s"
+
+    if number := counts[Status.FAILED]:
+        warn(f"{some(number)} could not be computed (status failed, values NaN).")
+    if number := counts[Status.INVALID]:
+        warn(f"{some(number)} had an unusable activation or argument (status invalid, values NaN).")
+    if number := counts[Status.INACCURATE]:
+        warn(
+            f"{some(number)} may be off by more than 1e-8, or not the lowest state of its kind "
+            "(status inaccurate). The manual lists the solver's limits; if kernel_error is large, "
+            f"{INACCURACY_ADVICE}."
+        )
+    if in_doubt:
+        warn(f"{some(in_doubt)} may break replica symmetry: q leaves zero before Δ does.")

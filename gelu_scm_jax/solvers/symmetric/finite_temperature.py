@@ -1,0 +1,100 @@
+"""Coordinates for the replica-symmetric free energy."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax
+import numpy as np
+
+from gelu_scm_jax.numerics.arrays import Array, leading, namespace
+from gelu_scm_jax.numerics.taylor import Number, value_of
+from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
+from gelu_scm_jax.theory import replica
+
+_STARTS = 7
+# βν is 1 to within the digits that users type for β and 1/β.
+_BAYES_SLACK = 1e-12
+# At its own onset q is known to the root of rounding, so only a larger one has left zero.
+_LEAST_Q = 1e-7
+# A slope below this share of k̃(1) is the table's rounding.
+_LEAST_SLOPE = 1e-13
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class FiniteTemperature(Landscape):
+    """Δ = side · (1 − gap) and q = 1 − spread. The mean is a spare coordinate, which stays at 0."""
+
+    beta: Array
+    orientation: ClassVar[int] = -1
+
+    def _drops(self, x: Point) -> list[Number]:
+        """k̃(1) − k̃ at Δ and at q."""
+        gaps = [_to_edge(value_of(each)) for each in (x.gap, x.spread)]
+        points = self.delta(x), 1 - x.spread
+        return [k.drop_at(c) for k, c in zip(self.table.jets(points, gaps), points, strict=True)]
+
+    def energy_and_entropy(self, x: Point) -> tuple[Number, Number]:
+        energy = replica.energy(self.beta, self.noise_variance, *self._drops(x))
+        return energy, replica.entropy(x.spread, x.gap * (2 - x.gap)) - x.mean * x.mean
+
+    def delta(self, x: Point) -> Number:
+        return (1 - x.gap) * self.side
+
+    def observables(self, x: Point) -> dict[str, Array]:
+        (eps_g, fluctuation), delta = self._drops(x), self.delta(x)
+        eps_t = replica.training_error(self.beta, self.noise_variance, eps_g, fluctuation)
+        zero = namespace(delta).zeros_like(delta)
+        overlaps = {"R": delta, "S": zero, "C": zero, "delta": delta, "q": 1 - x.spread}
+        return {**overlaps, "eps_g": eps_g, "eps_t": eps_t}
+
+    def in_doubt(self, x: Point) -> Array:
+        return (self._q_leaves_first | (x.gap == 1)) & (1 - x.spread > _LEAST_Q)
+
+    def contains(self, x: Point) -> Array:
+        return (x.spread > 0) & (x.spread < 2)
+
+    @property
+    def _q_leaves_first(self) -> Array:
+        return (self.beta * self.noise_variance > 1 + _BAYES_SLACK) & self.is_quadratic
+
+    @property
+    def specializes(self) -> Array:
+        # α has the sign of k̃′(Δ)/Δ whatever q is, so an odd activation has no state with Δ < 0.
+        delta = self.side * leading(np.geomspace(1e-9, 0.999, 64), self.side)
+        pull = (self.side * self.table.derivatives(delta).slope).max(axis=0)
+        return super().specializes & (pull > _LEAST_SLOPE * self.table.nonlinear_variance)
+
+    def branch_start(self, gap: Array) -> tuple[Point, Array]:
+        """The smallest q ≥ Δ², on a coarse grid, at which βf stops rising with q."""
+        xp, delta = namespace(self.beta, gap), self.side * (1 - gap)
+        ratios = leading(np.append(0.0, 1.7 ** np.arange(-5, 42)), gap)
+        excess = ratios * delta**2  # (q − Δ²)/(1 − q)
+        # βν = 1 is Bayes optimal, with q = |Δ| near 0, which continues smoothly as 1 − gap.
+        optimal = abs(self.beta * self.noise_variance - 1) <= _BAYES_SLACK
+        spreads = xp.where(optimal, gap, gap * (2 - gap) / (1 + excess))
+        own = self.table.derivatives(delta, _to_edge(gap))
+        shared = self.table.derivatives(1 - spreads, _to_edge(spreads))
+        chi, W = replica.chi_and_W(self.beta, self.noise_variance, own.drop, shared.drop)
+        past = excess * chi > self.beta * W * shared.slope * delta / own.slope
+        index = xp.maximum(past.argmax(axis=0) - 1, 0)[None]
+        spread, chi = (xp.take_along_axis(values, index, axis=0)[0] for values in (spreads, chi))
+        return Point(gap, xp.zeros_like(gap), spread), spread * own.slope / (delta * chi)
+
+    def unspecialized_start(self, alpha: Array, index: Array | int) -> Point:
+        """q = 0, and then ever larger q; the other way round if q leaves zero before Δ."""
+        xp = namespace(self.beta, alpha)
+        level, ones = (
+            xp.where(self._q_leaves_first, (index + 2) % _STARTS, index),
+            xp.ones_like(alpha),
+        )
+        return Point(ones, xp.zeros_like(ones), 0.4**level * ones)
+
+    @property
+    def start_count(self) -> Array:
+        return np.asarray(_STARTS)
+
+
+def _to_edge(distance: Array) -> Array:
+    """1 − |c|, from 1 − c."""
+    return namespace(distance).where(distance < 1, distance, 2 - distance)

@@ -1,0 +1,94 @@
+"""What the solver needs from a free energy: βf/K = α·energy − entropy, in three coordinates."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from jaxtyping import Float
+
+from gelu_scm_jax.numerics.arrays import Array, namespace
+from gelu_scm_jax.numerics.taylor import Number, Taylor, variables
+from gelu_scm_jax.theory.model import Ensemble
+
+# A Hermite coefficient is the square of a number known to 1e-13, so this share of k is rounding.
+_NEGLIGIBLE = 1e-26
+GAP, MEAN, SPREAD = range(3)
+# energy · weights[0] − entropy · weights[1] covers both α = 0 and 1/α = 0.
+Weights = tuple[Array | float, Array | float]
+
+
+class Point(NamedTuple):
+    """Coordinates that keep their relative precision as α or K grows.
+
+    `gap` falls from 1 at Δ = 0 to 0 at the largest possible |Δ|. At a given gap, βf has an
+    extremum in the other two: `mean` (any sign) and `spread` (positive, under a logarithm).
+    """
+
+    gap: Number
+    mean: Number
+    spread: Number
+
+
+@dataclass(frozen=True)
+class Landscape(Ensemble, ABC):
+    """A free energy on one side of Δ = 0. Subclasses are pytrees, and act elementwise."""
+
+    side: Float[Array, "*batch"]  # +1 for Δ ≥ 0, and −1 for Δ ≤ 0
+
+    # +1 if a state is a minimum in the spread, and −1 if it is a maximum.
+    orientation: ClassVar[int]
+
+    @abstractmethod
+    def energy_and_entropy(self, x: Point) -> tuple[Number, Number]: ...
+
+    @abstractmethod
+    def delta(self, x: Point) -> Number: ...
+
+    @abstractmethod
+    def observables(self, x: Point) -> dict[str, Array]:
+        """R, S, C, delta, q, eps_g and eps_t."""
+
+    @abstractmethod
+    def contains(self, x: Point) -> Array:
+        """Whether the equations can be evaluated at x."""
+
+    @abstractmethod
+    def branch_start(self, gap: Array) -> tuple[Point, Array]:
+        """A guess of the stationary point with this gap, and of its 1/α."""
+
+    @abstractmethod
+    def unspecialized_start(self, alpha: Array, index: Array | int) -> Point:
+        """Guesses at Δ = 0. Guess 0 leads to where the branch starts."""
+
+    @property
+    @abstractmethod
+    def start_count(self) -> Array:
+        """How many guesses it takes to find every unspecialized state."""
+
+    def in_doubt(self, x: Point) -> Array:
+        """Whether replica symmetry may be broken at x."""
+        return namespace(x).zeros_like(x.spread, bool)
+
+    def expand(self, x: Point, weights: Weights) -> tuple[Taylor, Taylor]:
+        """The weighted free energy and the entropy, each to second order around x."""
+        energy, entropy = self.energy_and_entropy(Point(*variables(*x)))
+        return energy * weights[0] - entropy * weights[1], entropy
+
+    @property
+    def specializes(self) -> Array:
+        """Whether there are states with Δ ≠ 0. A linear activation has none, nor has one unit."""
+        return (self.table.nonlinear_variance > self.negligible) & (self.K > 1)
+
+    @property
+    def is_quadratic(self) -> Array:
+        """Whether a₂ > 0, beyond rounding."""
+        return self.table.a2 > self.negligible
+
+    @property
+    def linear_part(self) -> Array:
+        """a₁, but 0 for an even activation, whose symmetry rounding must not break."""
+        return namespace(self.table.a1).where(self.table.a1 < self.negligible, 0.0, self.table.a1)
+
+    @property
+    def negligible(self) -> Array:
+        return _NEGLIGIBLE * (self.table.a0 + self.table.a1 + self.table.nonlinear_variance)
