@@ -5,7 +5,6 @@ distribution N(−h, −h) at correlation r = ρc. Stein's lemma turns the facto
 """
 
 import math
-import operator
 from functools import cache
 
 import jax
@@ -15,7 +14,8 @@ from numpy.polynomial import hermite_e
 
 from gelu_scm_jax.kernels.series import normal_density
 from gelu_scm_jax.kernels.table import TERMS
-from gelu_scm_jax.numerics.arrays import Array, leading, namespace
+from gelu_scm_jax.numerics.arrays import Array, either, leading, namespace, shared
+from gelu_scm_jax.numerics.jacobians import differentiated_as
 from gelu_scm_jax.numerics.polynomials import gauss_legendre
 
 # Enough for rounding: the integrand's nearest singularity gains a factor of 21 with each node.
@@ -26,7 +26,7 @@ _erfc = np.vectorize(math.erfc, otypes=[float])
 def gelu_series(rho: Array, h: Array) -> Float[Array, " terms+1"]:
     """a_n = ⟨g⁽ⁿ⁾⟩²/n! = ρⁿ⁻¹ φ(h)² [n He_(n−2)(h) + ρ He_n(h)]²/n!, from n = 2 on."""
     xp, n = namespace(rho, h), np.arange(2, TERMS + 1)
-    rho_powers, h_powers = xp.stack([xp.stack([rho, h]) ** i for i in range(TERMS + 1)], axis=1)
+    rho_powers, h_powers = xp.stack([rho, h])[:, None] ** np.arange(TERMS + 1)
     hermite = normal_density(h) * (_hermite_matrix() @ h_powers)
     factorials = np.array([math.factorial(i) for i in n.tolist()], float)
     higher = rho_powers[1:-1] * (n * hermite[:-2] + rho * hermite[2:]) ** 2 / factorials
@@ -48,17 +48,28 @@ def gelu_slopes(
     sine = rho * (1 - gap)
     far, near = 1 + sine, complement + rho * gap
     cosine, above = xp.sqrt(near * far), xp.where(sign > 0, far, near)
-    tilted = h * cosine / above
-    gained = _tail(tilted) - _tail(h)
+    arguments = h, cosine / above, sine / (1 + cosine)
 
-    # For r < 0 the integrand has a boundary layer, so N is reflected onto −r and ah.
-    rise = _rise(xp.where(sign > 0, h, tilted), sine / (1 + cosine))
-    gates = xp.where(sign > 0, rise, -rise - gained**2)
+    def centered() -> tuple[Array, Array]:
+        return xp.zeros_like(above), sign * xp.arctan(sine / cosine) / (2 * math.pi)
+
+    # The usual μ = 0 needs no quadrature, though its derivatives in μ do.
+    gained, gates = differentiated_as(
+        _gates, either(h == 0, centered, lambda: _gates(*arguments)), arguments
+    )
     density = xp.exp(-(h**2) / above) / (2 * math.pi * cosine)
     rounded = sign * sine * complement * (2 + complement / (near * far))
     shifted = (h * rho * xp.where(sign > 0, 2 - gap, gap) / above) ** 2
     edge = rho * h * normal_density(h)
-    return gates + density * (rounded + shifted) + edge * (2 * gained - edge)
+    return shared(gates + density * (rounded + shifted) + edge * (2 * gained - edge))
+
+
+def _gates(h: Array, a: Array, end: Array) -> tuple[Array, Array]:
+    """Φ(−ah) − Φ(−h), and N − Φ(−h)², for both signs of r along the first axis of a."""
+    xp, gained = namespace(h, a), _tail(a * h) - _tail(h)
+    # For r < 0 the integrand has a boundary layer, so N is reflected onto −r and ah.
+    rise = _rise(xp.stack([h + 0 * end, a[1] * h]), end)
+    return gained, xp.stack([rise[0], -rise[1] - gained[1] ** 2])
 
 
 def _rise(h: Array, end: Array) -> Array:
@@ -67,7 +78,7 @@ def _rise(h: Array, end: Array) -> Array:
     xp, y = namespace(h, end), leading(nodes, h) * end
     square = 1 + y * y
     integrand = xp.exp(-(h**2) * (square / (1 + y) ** 2)) / square
-    return sum(map(operator.mul, weights, xp.unstack(integrand))) * end / math.pi
+    return xp.tensordot(weights, integrand, 1) * end / math.pi
 
 
 def _tail(x: Array) -> Array:

@@ -1,8 +1,7 @@
 """From an activation to its kernel table, by each of the methods."""
 
-from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -23,8 +22,6 @@ from gelu_scm_jax.kernels.table import KernelTable, build_panels, interpolation_
 from gelu_scm_jax.numerics.arrays import Array, either, in_numpy, namespace, stop_gradient
 from gelu_scm_jax.numerics.jacobians import in_forward_mode
 from gelu_scm_jax.support.tracing import outside_trace
-
-T = TypeVar("T")
 
 # The first is relative to k(1). The second is relative to k̃(1), which sets the scale of
 # everything that the solvers compute.
@@ -67,16 +64,16 @@ def _table(series: Array, slopes: Array, panels: Array, error: Array, fault: Arr
 
 
 def closed_form_table(g: Activation) -> KernelTable:
-    return _computed(_by_formula, g)
+    if namespace(g) is np:
+        return in_numpy(_by_formula, g)
+    return in_forward_mode(_by_formula, g, own_code=True)
 
 
 def integrate(g: Activation, method: str) -> Integrated:
     """g's kernel by `adaptive` or `gauss_hermite` quadrature."""
-    return _computed(_by_gauss_hermite if method == "gauss_hermite" else _adaptively, g)
+    rule = _by_gauss_hermite if method == "gauss_hermite" else _adaptively
 
-
-def _computed(rule: Callable[[Activation], T], g: Activation) -> T:
-    def concretely() -> T:
+    def concretely() -> Integrated:
         # The new thread in which g is called does not inherit this setting.
         with jax.enable_x64(True):
             return in_numpy(rule, g)

@@ -206,13 +206,18 @@ def _evaluate(panels: Array, c: Array, gap: Array) -> tuple[Array, ...]:
     *coefficients, reduced, drop = xp.unstack(pick(panels, panel, panels.shape[2:]))
 
     t = shared(xp.where(central, c, (xp.sqrt(gap + _LEAST_GAP) - origin) * scale))
-    slope = polynomial(coefficients, *variables(t))
+    slope = polynomial(coefficients, *variables(t, second=False))
     once, twice = (
         polynomial([q * (1 / (i + shift)) for i, q in enumerate(coefficients)], t)
         for shift in (1, 2)
     )
-    rise = shared(t * (constant * once + linear * t * twice))
-    return reduced + rise, drop - rise, shared(slope.value), slope.slope() / (constant + linear * t)
+    rise = shared(t * (constant * once + linear * t * twice), t)
+    return (
+        reduced + rise,
+        drop - rise,
+        shared(slope.value, t),
+        slope.slope() / (constant + linear * t),
+    )
 
 
 # Jitted so that it is traced once for each shape, however often it is used.

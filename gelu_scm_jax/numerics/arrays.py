@@ -23,7 +23,7 @@ Array = np.ndarray | jax.Array
 T = TypeVar("T")
 
 # A CPU takes this many problems at a time, which fit its cache and seldom wait in each other's loops.
-GROUP = int(__import__("os").environ.get("GROUP", 20))
+GROUP = 50
 
 
 def namespace(*trees: object) -> ModuleType:
@@ -86,19 +86,18 @@ def stop_gradient(tree: T) -> T:
     return jax.tree.map(lambda x: jax.lax.stop_gradient(x) if isinstance(x, jax.Array) else x, tree)
 
 
-def shared(tree: T) -> T:
+def shared(tree: T, like: Array | None = None) -> T:
     """The same numbers, computed once. XLA would repeat their arithmetic in each loop that reads them.
 
-    On a CPU that multiplies both the time to compile and the time to run.
+    On a CPU that multiplies both the time to compile and the time to run. Given any array `like`
+    them, this is linear, as a function of tangents has to be.
     """
 
     def fence(x: Any) -> Any:
         if not isinstance(x, jax.Array) or x.dtype != float or jax.default_backend() != "cpu":
             return x
-        if jax.__version_info__ >= (0, 12):
-            return jax.lax.optimization_barrier(x)
-        # Earlier versions drop the barrier too soon, but they never repeat a division.
-        return x / jax.lax.optimization_barrier(jnp.ones(x.shape))
+        # XLA never repeats a division. Before jax 0.12 it drops optimization_barrier too soon.
+        return x / jnp.where(jnp.isnan(x if like is None else like), 2.0, 1.0)
 
     return tree if namespace(tree) is np else jax.tree.map(fence, tree)
 
@@ -130,9 +129,13 @@ def pick(table: Array, index: Array, batch: tuple[int, ...]) -> Array:
         )
     if namespace(table, index) is np:
         return np.take(flat, index, axis=-1)
-    return (
-        jnp.asarray(flat).at[..., index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    # Whole rows are the quickest thing to gather.
+    rows = (
+        jnp.moveaxis(flat, -1, 0)
+        .at[index]
+        .get(mode="promise_in_bounds", wrap_negative_indices=False)
     )
+    return jnp.moveaxis(rows, range(np.ndim(index)), range(-np.ndim(index), 0))
 
 
 def put(table: Array, rows: Array, start: Array | int, axis: int) -> Array:
@@ -179,15 +182,22 @@ def scan(
     return np.stack(outputs)
 
 
+def in_turn(function: Callable[..., T]) -> Callable[..., T]:
+    """Under vmap a CPU takes the problems one by one, and so only the branches that each needs."""
+    on_cpu = jax.default_backend() == "cpu"
+    return jax.custom_batching.sequential_vmap(function) if on_cpu else function
+
+
 def batched_natively(function: Callable[[Any], T]) -> Callable[[Any], T]:
     """A function of batches, which vmap then hands its problems as one. It has no derivative."""
     wrapped = jax.custom_batching.custom_vmap(function)
 
     @wrapped.def_vmap
     def rule(count: int, is_batched: list[Any], problems: Any) -> tuple[T, Any]:
-        size = min(count, GROUP) if jax.default_backend() == "cpu" else count
+        groups = math.ceil(count / GROUP) if jax.default_backend() == "cpu" else 1
+        size = math.ceil(count / groups)
         # The last group is filled up with the last problem, which at least converges.
-        items = np.minimum(np.arange(math.ceil(count / size) * size), count - 1).reshape(-1, size)
+        items = np.minimum(np.arange(groups * size), count - 1).reshape(-1, size)
 
         def grouped(leaf: jax.Array, has_batch: bool) -> jax.Array:
             each = leaf[items] if has_batch else jnp.broadcast_to(leaf, (*items.shape, *leaf.shape))
@@ -196,8 +206,8 @@ def batched_natively(function: Callable[[Any], T]) -> Callable[[Any], T]:
         def joined(leaf: jax.Array) -> jax.Array:
             return jnp.moveaxis(leaf, -1, 1).reshape(items.size, *leaf.shape[1:-1])[:count]
 
-        groups = jax.tree.map(grouped, problems, is_batched[0])
-        results = jax.tree.map(joined, jax.lax.map(wrapped, groups))
+        results = jax.lax.map(wrapped, jax.tree.map(grouped, problems, is_batched[0]))
+        results = jax.tree.map(joined, results)
         return results, jax.tree.map(lambda _: True, results)
 
     return wrapped

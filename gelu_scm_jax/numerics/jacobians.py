@@ -4,6 +4,7 @@ The Jacobian is an ordinary program of concrete numbers, so even a bare `jax.gra
 compiled on disk. Only its product with the tangents is left for JAX to transform.
 """
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.flatten_util import ravel_pytree
 from jax.tree_util import PyTreeDef
 
+from gelu_scm_jax.numerics.arrays import blank_unless, in_turn, namespace, stop_gradient
 from gelu_scm_jax.support.compilation import Program
 
 T = TypeVar("T")
@@ -53,66 +55,101 @@ class _WithJacobian:
         return (jax.jacfwd if self.forward else jax.jacrev)(at, has_aux=True)(point)
 
 
-def in_forward_mode(function: Callable[[Any], T], tree: Any) -> T:
+def in_forward_mode(function: Callable[[Any], T], tree: Any, *, own_code: bool = False) -> T:
     """For few parameters and many intermediate values, which reverse mode would have to store.
 
-    The function may run users' code, and loops that end as soon as they are done.
+    The function may have loops that end as soon as they are done. `own_code` promises that it is
+    short, and runs none of the user's code.
     """
     leaves, structure = jax.tree.flatten(tree)
-    return _forward(_Flat(function, structure), *(jnp.asarray(x, float) for x in leaves))
+    program = _own_code if own_code else _any_code
+    return _forward(program, _Flat(function, structure), *(jnp.asarray(x, float) for x in leaves))
 
 
-def in_reverse_mode(function: Callable[[Any], T], tree: Any) -> T:
-    """For a few numbers that depend on many, by this package's code alone."""
+def in_reverse_mode(function: Callable[[Any], T], values: T, tree: Any) -> T:
+    """A few known numbers, with the derivatives of function(tree). Those of a NaN are NaN.
+
+    The function runs none but this package's code.
+    """
     leaves, structure = jax.tree.flatten(tree)
-    return _reverse(_Flat(function, structure), *leaves)
+    return _reverse(_Flat(function, structure), values, *leaves)
 
 
-def _call(function: Callable[..., Any], *leaves: jax.Array) -> Any:
-    return function(*leaves)
+def differentiated_as(function: Callable[..., T], values: T, arguments: tuple[Any, ...]) -> T:
+    """Known values of function(*arguments), which is called for their derivatives alone."""
+    return (
+        values if namespace(arguments) is np else _known(function, stop_gradient(values), arguments)
+    )
 
 
-def _in_turn(function: Callable[..., Any], *leaves: jax.Array) -> Any:
-    # A batch would take both sides of every branch, which only pays on an accelerator.
-    on_cpu = jax.default_backend() == "cpu"
-    return (jax.custom_batching.sequential_vmap(function) if on_cpu else function)(*leaves)
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _known(function: Callable[..., T], values: T, arguments: tuple[Any, ...]) -> T:
+    return values
+
+
+@_known.defjvp
+def _known_rule(
+    function: Callable[..., T], primals: tuple[T, Any], tangents: tuple[T, Any]
+) -> tuple[T, T]:
+    return _known(function, *primals), jax.jvp(function, primals[1], tangents[1])[1]
+
+
+def _in_turn(function: Callable[..., T], *leaves: jax.Array) -> T:
+    return in_turn(function)(*leaves)
 
 
 _any_code = Program(_in_turn, static=1)
-_own_code = Program(_call, name="jacobian", static=1, optimize=False)
+_own_code = Program(_in_turn, name="forward", static=1, optimize=False)
+_reversible = Program(operator.call, name="reverse", static=1, optimize=False)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _forward(function: Callable[..., Any], *leaves: jax.Array) -> Any:
-    return _any_code(function, *leaves)
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _forward(program: Program, function: Callable[..., Any], *leaves: jax.Array) -> Any:
+    return program(function, *leaves)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _reverse(function: Callable[..., Any], *leaves: jax.Array) -> Any:
-    return _own_code(function, *leaves)
-
-
-def _rule(
-    forward: bool, function: Callable[..., Any], primals: tuple[Any, ...], tangents: tuple[Any, ...]
+@partial(_forward.defjvp, symbolic_zeros=True)
+def _forward_rule(
+    program: Program,
+    function: Callable[..., Any],
+    primals: tuple[Any, ...],
+    tangents: tuple[Any, ...],
 ) -> tuple[Any, Any]:
-    moving = {
-        i: dot
-        for i, dot in enumerate(tangents)
-        if not isinstance(dot, SymbolicZero) and _is_real(primals[i])
-    }
-    with_jacobian = _WithJacobian(function, tuple(moving), forward)
-    # A Jacobian in reverse mode is large, so JAX differentiates it further by itself.
-    jacobian, value = (_forward if forward else _own_code)(with_jacobian, *primals)
-    moved = iter(_product(jacobian, moving))
-
-    def tangent(leaf: jax.Array) -> Any:
-        return next(moved) if _is_real(leaf) else np.zeros(leaf.shape, jax.dtypes.float0)
-
-    return value, jax.tree.map(tangent, value)
+    moving = _moving(primals, tangents)
+    jacobian, values = _forward(
+        program, _WithJacobian(function, tuple(moving), forward=True), *primals
+    )
+    return values, _tangents(values, _product(jacobian, moving))
 
 
-_forward.defjvp(partial(_rule, True), symbolic_zeros=True)
-_reverse.defjvp(partial(_rule, False), symbolic_zeros=True)
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _reverse(function: Callable[..., Any], values: T, *leaves: jax.Array) -> T:
+    return values
+
+
+@partial(_reverse.defjvp, symbolic_zeros=True)
+def _reverse_rule(
+    function: Callable[..., Any], primals: tuple[Any, ...], tangents: tuple[Any, ...]
+) -> tuple[Any, Any]:
+    values, moving = _reverse(function, *primals), _moving(primals[1:], tangents[1:])
+    # This Jacobian is large, so JAX differentiates it further by itself.
+    jacobian = _reversible(_WithJacobian(function, tuple(moving), forward=False), *primals[1:])[0]
+    rows = zip(jacobian, jax.tree.leaves(values), strict=True)
+    return values, _tangents(
+        values, _product([row * blank_unless(x == x) for row, x in rows], moving)
+    )
+
+
+def _moving(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> dict[int, jax.Array]:
+    pairs = enumerate(zip(primals, tangents, strict=True))
+    return {i: dot for i, (x, dot) in pairs if _is_real(x) and not isinstance(dot, SymbolicZero)}
+
+
+def _tangents(values: T, of_real_ones: list[jax.Array]) -> T:
+    moved = iter(of_real_ones)
+    return jax.tree.map(
+        lambda x: next(moved) if _is_real(x) else np.zeros(x.shape, jax.dtypes.float0), values
+    )
 
 
 @jax.jit

@@ -8,7 +8,7 @@ from gelu_scm_jax.numerics.arrays import Array, leading, namespace, shared, whil
 from gelu_scm_jax.numerics.taylor import Taylor, variables
 
 # The error after a step is about its cube, so one this short is the last ...
-_LAST_STEP = 1e-7
+_LAST_STEP = 2e-6
 # ... unless a second root is near, which shows as a slope that changes over the step.
 _STRAIGHT = 1e-3
 _ROUNDING = 1e-15

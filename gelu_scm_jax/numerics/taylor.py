@@ -4,28 +4,33 @@ A formula that is given `Taylor` numbers returns its gradient and Hessian too. J
 cannot run in NumPy, and for the ansatz's free energy it traces to five times as many operations.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 
 from gelu_scm_jax.numerics.arrays import Array, namespace
 
-Key = TypeVar("Key", bound=Hashable)
+First = dict[int, Array]
+Second = dict[tuple[int, int], Array]  # for i ≤ j
+Terms = dict[Any, Array]
+
+# Multiplying by this very object is skipped.
 _ONE: Any = 1.0
+_ZERO: Any = 0.0
 
 
 @jax.tree_util.register_pytree_node_class
 class Taylor:
-    """A value with its first and second derivatives. Those that vanish identically are left out."""
+    """A value with its derivatives. Those that vanish identically are left out."""
 
     __slots__ = ("first", "second", "value")
     # Makes NumPy's operators defer to the reflected ones here.
     __array_ufunc__ = None
 
-    def __init__(
-        self, value: Array, first: dict[int, Array], second: dict[tuple[int, int], Array]
-    ) -> None:
+    def __init__(self, value: Array, first: First, second: Second | None) -> None:
+        """`second` is None if second derivatives are not wanted."""
         self.value, self.first, self.second = value, first, second
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], None]:
@@ -36,50 +41,50 @@ class Taylor:
         return cls(*parts)
 
     def slope(self, i: int = 0) -> Array:
-        return self.first.get(i, 0.0 * _ONE)
+        return self.first.get(i, _ZERO)
 
     def bend(self, i: int = 0, j: int = 0) -> Array:
-        return self.second.get((min(i, j), max(i, j)), 0.0 * _ONE)
+        assert self.second is not None
+        return self.second.get((min(i, j), max(i, j)), _ZERO)
+
+    def _termwise(self, value: Array, combine: Callable[..., Any], *others: "Taylor") -> "Taylor":
+        """The result of an operation that treats first and second derivatives alike."""
+        first = combine(self.first, *(other.first for other in others))
+        if self.second is None:
+            return Taylor(value, first, None)
+        return Taylor(value, first, combine(self.second, *(other.second for other in others)))
 
     def __add__(self, other: Any) -> "Taylor":
         if not isinstance(other, Taylor):
             return Taylor(self.value + other, self.first, self.second)
-        return Taylor(
-            self.value + other.value,
-            _plus(self.first, other.first.items()),
-            _plus(self.second, other.second.items()),
-        )
-
-    def __mul__(self, other: Any) -> "Taylor":
-        if not isinstance(other, Taylor):
-            return Taylor(self.value * other, _times(self.first, other), _times(self.second, other))
-        cross = (
-            ((min(i, j), max(i, j)), _product(a, b) if i != j else 2 * _product(a, b))
-            for i, a in self.first.items()
-            for j, b in other.first.items()
-        )
-        first, second = (
-            _plus(_times(mine, other.value), _times(theirs, self.value).items())
-            for mine, theirs in [(self.first, other.first), (self.second, other.second)]
-        )
-        return Taylor(self.value * other.value, first, _plus(second, cross))  # type: ignore[arg-type]
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __neg__(self) -> "Taylor":
-        return 0.0 - self
+        return self._termwise(self.value + other.value, _plus, other)
 
     def __sub__(self, other: Any) -> "Taylor":
         if not isinstance(other, Taylor):
             return Taylor(self.value - other, self.first, self.second)
-        return Taylor(
-            self.value - other.value,
-            _minus(self.first, other.first),
-            _minus(self.second, other.second),
-        )
+        return self._termwise(self.value - other.value, _minus, other)
 
     def __rsub__(self, other: Any) -> "Taylor":
-        return Taylor(other - self.value, _minus({}, self.first), _minus({}, self.second))
+        return self._termwise(other - self.value, lambda terms: _minus({}, terms))
+
+    def __neg__(self) -> "Taylor":
+        return 0.0 - self
+
+    def __mul__(self, other: Any) -> "Taylor":
+        if not isinstance(other, Taylor):
+            return self._termwise(self.value * other, lambda terms: _times(terms, other))
+
+        def product_rule(mine: Terms, theirs: Terms) -> Terms:
+            return _plus(_times(mine, other.value), _times(theirs, self.value))
+
+        result = self._termwise(self.value * other.value, product_rule, other)
+        if result.second is not None:
+            for (i, a), (j, b) in itertools.product(self.first.items(), other.first.items()):
+                cross = 2 * _product(a, b) if i == j else _product(a, b)
+                result.second = _plus(result.second, {(min(i, j), max(i, j)): cross})
+        return result
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __truediv__(self, other: Any) -> "Taylor":
         return self * (1.0 / other)
@@ -95,8 +100,8 @@ class Taylor:
 Number = Any
 
 
-def variables(*values: Array) -> list[Taylor]:
-    return [Taylor(value, {i: _ONE}, {}) for i, value in enumerate(values)]
+def variables(*values: Array, second: bool = True) -> list[Taylor]:
+    return [Taylor(value, {i: _ONE}, {} if second else None) for i, value in enumerate(values)]
 
 
 def value_of(x: Number) -> Array:
@@ -112,9 +117,12 @@ def compose(x: Number, value: Array, slope: Array, bend: Array) -> Number:
     """f(x), given f, f′ and f″ at the value of x."""
     if not isinstance(x, Taylor):
         return value
-    bent = _times(x.first, bend)
-    outer = (((i, j), _product(bent[i], b)) for i in bent for j, b in x.first.items() if i <= j)
-    return Taylor(value, _times(x.first, slope), _plus(_times(x.second, slope), outer))
+    result = x._termwise(value, lambda terms: _times(terms, slope))
+    if result.second is not None:
+        bent = _times(x.first, bend)
+        outer = {(i, j): _product(bent[i], b) for i in bent for j, b in x.first.items() if i <= j}
+        result.second = _plus(result.second, outer)
+    return result
 
 
 def sqrt(x: Number) -> Number:
@@ -131,10 +139,11 @@ def log_abs(x: Number) -> Number:
 def polynomial(coefficients: Sequence[Array] | Array, t: Number) -> Number:
     """Σ coefficients[i] tⁱ by Horner's rule."""
     at, (value, *lower) = value_of(t), reversed(list(coefficients))
-    slope = half_bend = 0.0 * _ONE
+    slope = half_bend = _ZERO
     for coefficient in lower:
         if isinstance(t, Taylor):
-            half_bend, slope = half_bend * at + slope, slope * at + value
+            half_bend = half_bend if t.second is None else half_bend * at + slope
+            slope = slope * at + value
         value = value * at + coefficient
     return compose(t, value, slope, 2 * half_bend)
 
@@ -143,16 +152,13 @@ def _product(a: Array, b: Array) -> Array:
     return b if a is _ONE else a if b is _ONE else a * b
 
 
-def _times(terms: dict[Key, Array], factor: Array) -> dict[Key, Array]:
+def _times(terms: Terms, factor: Array) -> Terms:
     return {key: _product(term, factor) for key, term in terms.items()}
 
 
-def _plus(terms: dict[Key, Array], more: Iterable[tuple[Key, Array]]) -> dict[Key, Array]:
-    total = dict(terms)
-    for key, term in more:
-        total[key] = total[key] + term if key in total else term
-    return total
+def _plus(terms: Terms, more: Terms) -> Terms:
+    return terms | {key: terms[key] + term if key in terms else term for key, term in more.items()}
 
 
-def _minus(terms: dict[Key, Array], less: dict[Key, Array]) -> dict[Key, Array]:
+def _minus(terms: Terms, less: Terms) -> Terms:
     return terms | {key: terms[key] - term if key in terms else -term for key, term in less.items()}

@@ -66,6 +66,8 @@ def check_image(path: PathLike) -> Path:
 def save_figure(figure: Figure, path: PathLike, dpi: int = 200) -> None:
     with atomic(check_image(path)) as draft:
         figure.savefig(draft, dpi=dpi)
+    # The layout takes as long as the drawing, and holds for another format too.
+    figure.set_layout_engine(None)
 
 
 def number(value: float) -> str:

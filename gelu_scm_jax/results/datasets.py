@@ -19,5 +19,13 @@ def dataset(
     """From each variable's dimensions and values. Codes come with their meanings."""
     import xarray as xr
 
-    labeled = {name: (dims, values, legend(name)) for name, (dims, values) in variables.items()}
-    return xr.Dataset(labeled, coords=coordinates, attrs=attributes)
+    # Without `fastpath`, xarray imports dask to ask whether these arrays are dask's.
+    labeled = {
+        name: xr.Variable(dims, values, legend(name), fastpath=True)
+        for name, (dims, values) in variables.items()
+    }
+    axes = {
+        name: xr.Variable(name, np.asarray(values), fastpath=True)
+        for name, values in coordinates.items()
+    }
+    return xr.Dataset(labeled, coords=axes, attrs=attributes)

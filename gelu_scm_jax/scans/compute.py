@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 from typing import TypeVar
 
 import jax
@@ -28,6 +29,17 @@ def compute_block(grid: Grid) -> Variables:
     return {name: values[name].reshape(grid.shape[: len(dims)]) for name, dims in grid.dims.items()}
 
 
+def prepare(grid: Grid) -> None:
+    """Compile the program for the states ahead, while the first blocks wait for the others."""
+    first = replace(grid.part((slice(1),) * len(grid.axes)), compiled_tables=False)
+    # The program depends on shapes alone, and NumPy has those of one model at once.
+    landscape = _landscapes(first)
+    found = in_numpy(survey, jax.tree.map(lambda leaf: leaf[0], landscape))
+    solved = landscape, *_stacked([(found.transition, found.branch)])
+    models = math.prod(grid.shape[:-1])
+    devices.equilibria.prepare(*_runs(_rows(solved, 0, 1, models), models, grid.axes["alpha"]))
+
+
 def _in_numpy(landscapes: Landscape, alpha: np.ndarray | None) -> Variables:
     batch = jax.tree.map(lambda leaf: np.ascontiguousarray(np.moveaxis(leaf, 0, -1)), landscapes)
     found = in_numpy(survey, batch)
@@ -51,18 +63,25 @@ def _compiled(landscapes: Landscape, alpha: np.ndarray | None) -> Variables:
     values = {name: value[:models] for name, value in vars(transition).items()}
     if alpha is None:
         return values
-    length = backend.run_length(len(alpha))
-    runs = np.pad(alpha, (0, -len(alpha) % length), mode="edge").reshape(-1, length)
-    count = models * len(runs)
-    work = np.arange(models).repeat(len(runs)), np.tile(runs, (models, 1))
-    slots, owners = backend.run_slots(count), backend.model_slots(models)
-    solved = _rows((landscapes, transition, branch), 0, models, owners)
-    work, live = _rows(work, 0, count, slots), np.arange(slots) < count
-    states = on_host(devices.equilibria(backend, solved, work, live))
+    arguments = _runs((landscapes, transition, branch), models, alpha)
+    states, count = on_host(devices.equilibria(*arguments)), arguments[-1].sum()
     return values | {
         name: value[:count].reshape(models, -1)[:, : len(alpha)]
         for name, value in vars(states).items()
     }
+
+
+def _runs(
+    solved: T, models: int, alpha: np.ndarray
+) -> tuple[devices.Backend, T, tuple[np.ndarray, np.ndarray], np.ndarray]:
+    """The arguments of `equilibria`: each model with each run of α, in the backend's shapes."""
+    backend = devices.local_backend()
+    length = backend.run_length(len(alpha))
+    runs = np.pad(alpha, (0, -len(alpha) % length), mode="edge").reshape(-1, length)
+    work = np.arange(models).repeat(len(runs)), np.tile(runs, (models, 1))
+    count, slots = models * len(runs), backend.run_slots(models * len(runs))
+    solved = _rows(solved, 0, models, backend.model_slots(models))
+    return backend, solved, _rows(work, 0, count, slots), np.arange(slots) < count
 
 
 def _rows(tree: T, first: int, count: int, slots: int) -> T:
@@ -92,7 +111,7 @@ def _landscapes(grid: Grid) -> Landscape:
 def _tables(grid: Grid) -> KernelTable:
     rows = itertools.product(*(grid.axes[name] for name in grid.parameters))
     units = [grid.g.replace(dict(zip(grid.parameters.values(), row, strict=True))) for row in rows]
-    if not (grid.compiled and grid.parameters):
+    if not grid.compiled_tables:
         return _stacked([compute_table(on_host(g), grid.method) for g in units])
     backend, count = devices.local_backend(), len(units)
     slots, closed = backend.model_slots(count), grid.method == "closed_form"

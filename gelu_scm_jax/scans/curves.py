@@ -13,7 +13,7 @@ from gelu_scm_jax.results.records import BRANCHES
 from gelu_scm_jax.results.status import is_usable, report
 from gelu_scm_jax.solvers.general.curves import STARTS, SWEEPS, follow_minima
 from gelu_scm_jax.solvers.stability import is_stable
-from gelu_scm_jax.solvers.symmetric.core import states_of, transition_of
+from gelu_scm_jax.solvers.symmetric.core import Solver
 from gelu_scm_jax.support.checks import axis
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import require_concrete
@@ -41,7 +41,8 @@ def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) ->
     if len(alpha) > MAX_ALPHAS:
         raise InputError(f"A learning curve takes {MAX_ALPHAS:,} values of alpha; scan takes more.")
     ensemble = ensemble_of(model)
-    states = [states_of(ensemble, alpha, branch) for branch in BRANCHES]
+    solver = Solver(ensemble)
+    states = [solver.states(alpha, branch) for branch in BRANCHES]
     values = {name: np.stack([getattr(s, name) for s in states]) for name in variables.STATE}
     if ensemble.beta is None:
         overlaps = (values[name] for name in "RSC")
@@ -51,7 +52,7 @@ def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) ->
         # Far above its transition an unspecialized state may be in doubt, but is no longer used.
         in_doubt = branch == "equilibrium" and state.replica_symmetry_in_doubt
         report(state.status, in_doubt, f"{branch} state")
-    onset = transition_of(ensemble)
+    onset = solver.transition()
     return dataset(
         {name: (_DIMS, value) for name, value in values.items()}
         | {name: ((), np.array(getattr(onset, name))) for name in variables.ONSET},

@@ -22,6 +22,8 @@ from gelu_scm_jax.theory.model import require_solvable_temperature
 MAX_POINTS = 10**11
 # What a branch and a kernel by quadrature cost in NumPy, in states.
 _POINTS_PER_MODEL, _POINTS_PER_INTEGRAL = 500, 5000
+# So many tables take NumPy about half a second, which would show in a compiled scan.
+_MANY_INTEGRALS, _MANY_FORMULAS = 30, 1000
 _RESERVED = {
     "K",
     "alpha",
@@ -48,6 +50,7 @@ class Grid:
     constants: dict[str, float]
     # Decided for the whole scan, so that a resumed one has the same last digits.
     compiled: bool
+    compiled_tables: bool
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -135,7 +138,9 @@ def checked_grid(
     models = points // len(axes.get("alpha", [0]))
     integrals = 0 if resolved == "closed_form" else tables
     work = points + _POINTS_PER_MODEL * models + _POINTS_PER_INTEGRAL * integrals
-    return Grid(g, resolved, paths, axes, constants, compiled=work >= LONG)
+    compiled = work >= LONG
+    many_tables = tables >= (_MANY_INTEGRALS if integrals else _MANY_FORMULAS)
+    return Grid(g, resolved, paths, axes, constants, compiled, compiled and many_tables)
 
 
 def block_shape(grid: Grid, models: int, points: int) -> tuple[int, ...]:

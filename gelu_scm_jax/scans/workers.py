@@ -1,5 +1,6 @@
 """Blocks handed to this machine's threads, or to a dask cluster."""
 
+import importlib
 import itertools
 import pickle
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-from gelu_scm_jax.scans.compute import compute_block
+from gelu_scm_jax.scans.compute import compute_block, prepare
 from gelu_scm_jax.scans.devices import Backend, local_backend
 from gelu_scm_jax.scans.grid import Block, Grid
 from gelu_scm_jax.support.errors import import_extra
@@ -35,6 +36,10 @@ def computed_blocks(grid: Grid, todo: Iterator[Block], client: Any) -> Iterator[
         pickled = import_extra("cloudpickle", "cluster").dumps(grid.g)
         pool, compute = client.get_executor(pure=False), partial(_on_worker, pickled)
     running: dict[Future[Any], Block] = {}
+    first = list(itertools.islice(todo, 1))
+    if first and client is None and grid.compiled and grid.has_states:
+        pool.submit(prepare, grid.part(first[0]))
+    todo = itertools.chain(first, todo)
     try:
         while True:
             # Workers may join or leave a cluster at any time.
@@ -43,6 +48,8 @@ def computed_blocks(grid: Grid, todo: Iterator[Block], client: Any) -> Iterator[
                 running[pool.submit(compute, grid.part(block))] = block
             if not running:
                 return
+            # The result will need it, and the workers need not wait.
+            importlib.import_module("xarray")
             for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future), future.result()
     finally:

@@ -1,7 +1,6 @@
 """The six figures of the GELU study, each with the table that it draws."""
 
 import math
-from collections.abc import Callable
 
 import pandas as pd
 import xarray as xr
@@ -140,13 +139,3 @@ def _table(curves: list[xr.Dataset]) -> pd.DataFrame:
         present = table[table.status != Status.ABSENT]
         tables.append(present.assign(status=[str(Status(code)) for code in present.status]))
     return pd.concat(tables)
-
-
-FIGURES: dict[str, Callable[[], Drawn]] = {
-    "1_activations": activations,
-    "2_overlaps_by_width": overlaps_by_width,
-    "3_overlaps_by_gamma": overlaps_by_gamma,
-    "4_critical_alpha": critical_alpha,
-    "5_alpha_of_delta": alpha_of_delta,
-    "6_learning_curves": learning_curves,
-}

@@ -8,34 +8,34 @@ import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.optimize import brentq
+from numpy.polynomial import Chebyshev
 
 from gelu_scm_jax.activations import Activation, erf, gelu, relu
-from gelu_scm_jax.results.records import Transition
 from gelu_scm_jax.results.status import Order
-from gelu_scm_jax.scans.curves import learning_curve
+from gelu_scm_jax.scans import learning_curve, scan
 from gelu_scm_jax.solvers.stability import stability
 from gelu_scm_jax.solvers.symmetric.api import alpha_of_delta, solve, transition
+from gelu_scm_jax.support.compilation import Program
 from gelu_scm_jax.theory.model import Committee
 
 GAMMAS = (0.5, 1.0, 2.0, 10.0)
 WIDTHS = (2, 3, 5, 10)
+_GAMMA_GRID = np.geomspace(0.4, 40, 100)
 
 
+@cache
 def activation_table() -> pd.DataFrame:
     """g and g″. ReLU's g″ is a δ-function at 0, which the table cannot hold."""
-    x = np.linspace(-4, 4, 1601)
-    tables = []
-    for g in [*map(gelu, GAMMAS), relu(), erf()]:
-        curvature = jax.jit(jax.vmap(jax.grad(jax.grad(_evaluate, 1), 1), (None, 0)))(g, x)
-        tables.append(
-            pd.DataFrame({"activation": g.spec, "x": x, "g": g(x), "curvature": curvature})
-        )
-    return pd.concat(tables)
+    x, units = np.linspace(-4, 4, 1601), [*map(gelu, GAMMAS), relu(), erf()]
+    return pd.concat(
+        pd.DataFrame({"activation": g.spec, "x": x, "g": values, "curvature": curvature})
+        for g, (values, curvature) in zip(units, _shapes(units, x), strict=True)
+    )
 
 
-def _evaluate(g: Activation, x: jax.Array) -> jax.Array:
-    return g(x)
+@Program
+def _shapes(units: list[Activation], x: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
+    return [(g(x), jax.vmap(jax.grad(jax.grad(g.__call__)))(x)) for g in units]
 
 
 def curve(g: Activation, K: float, last: float) -> xr.Dataset:
@@ -52,17 +52,31 @@ def critical_alpha(gamma: float) -> float:
     return float(transition(Committee(gelu(gamma), math.inf)).alpha_c)
 
 
+def _wide_onsets(gamma: np.ndarray) -> np.ndarray:
+    return scan(gelu(), {"gamma": gamma}, K=math.inf, progress=False).alpha_c.values[:, 0]
+
+
 @cache
 def best_gamma() -> float:
-    """Where α_c(γ) at K = ∞ is lowest: the root of its central difference."""
-    return brentq(lambda x: critical_alpha(x + 1e-4) - critical_alpha(x - 1e-4), 0.5, 5, xtol=1e-10)
+    """Where α_c(γ) at K = ∞ is lowest, by its interpolant around the lowest point of a grid."""
+    lowest = _wide_curve().argmin()
+    around = Chebyshev.interpolate(_wide_onsets, 8, _GAMMA_GRID[[lowest - 1, lowest + 1]])
+    return float(min(around.deriv().roots(), key=lambda root: abs(root - _GAMMA_GRID[lowest])).real)
+
+
+@cache
+def _wide_curve() -> np.ndarray:
+    return _wide_onsets(_GAMMA_GRID)
 
 
 def critical_alpha_table() -> pd.DataFrame:
-    gamma = np.sort(np.append(np.geomspace(0.4, 40, 100), best_gamma()))
+    gamma, alpha_c = (
+        np.append(_GAMMA_GRID, best_gamma()),
+        np.append(_wide_curve(), critical_alpha(best_gamma())),
+    )
     limit = float(transition(Committee(relu(), math.inf)).alpha_c)
-    columns = {"gamma": gamma, "alpha_c": list(map(critical_alpha, gamma))}
-    return pd.DataFrame({**columns, "is_minimum": gamma == best_gamma(), "alpha_c_of_relu": limit})
+    columns = {"gamma": gamma, "alpha_c": alpha_c, "is_minimum": gamma == best_gamma()}
+    return pd.DataFrame({**columns, "alpha_c_of_relu": limit}).sort_values("gamma")
 
 
 def alpha_of_delta_table() -> pd.DataFrame:
@@ -90,11 +104,13 @@ class Claim:
 def claims() -> list[Claim]:
     """A verdict is `yes`, `no`, or `refined` where the difference is too small for a plot."""
     widths = (*WIDTHS, 100, math.inf)
-    gelus = {(gamma, K): _onset(gelu(gamma), K) for gamma in (0.1, *GAMMAS) for K in widths}
-    relus = {K: _onset(relu(), K) for K in widths}
-    erf_narrow, erf_wide = _onset(erf(), 5), _onset(erf(), math.inf)
-    ends = [t for (_, K), t in gelus.items() if K in (2, math.inf)]
-    between = [t for (_, K), t in gelus.items() if 2 < K < math.inf]
+    gelus = scan(gelu(), {"gamma": (0.1, *GAMMAS)}, K=widths, progress=False)
+    relus, erfs = (
+        scan(relu(), K=widths, progress=False),
+        scan(erf(), K=[5, math.inf], progress=False),
+    )
+    erf_narrow, erf_wide = erfs.sel(K=5), erfs.sel(K=math.inf)
+    ends, between = gelus.sel(K=[2, math.inf]), gelus.drop_sel(K=[2, math.inf])
     shapes = activation_table()
     lowest_curvature = shapes.curvature[shapes.activation == gelu().spec].min()
     anti = stability(Committee(gelu(), 5), 8.0, "antispecialized")
@@ -104,10 +120,10 @@ def claims() -> list[Claim]:
         ),
         _continuity("GELU: continuous at K = 2 and ∞", ends),
         _continuity("GELU: continuous at 3 ≤ K < ∞", between),
-        _continuity("ReLU: continuous at every K", list(relus.values())),
+        _continuity("ReLU: continuous at every K", relus),
         Claim(
             "erf: discontinuous at K = 5",
-            f"jump {erf_narrow.jump:.4f}, window {_window(erf_narrow):.0%}",
+            f"jump {erf_narrow.jump.item():.4f}, window {_window(erf_narrow):.0%}",
             _verdict(erf_narrow.order == Order.DISCONTINUOUS),
         ),
         _value("GELU, K = ∞: α_c is lowest at γ = √2", best_gamma(), math.sqrt(2), 1e-6),
@@ -118,7 +134,7 @@ def claims() -> list[Claim]:
             1e-8,
         ),
         _value("GELU, K = ∞: α_c → 2π as γ → ∞", critical_alpha(1e5), 2 * math.pi, 1e-8),
-        _value("ReLU, K = ∞: α_c = 2π", relus[math.inf].alpha_c, 2 * math.pi, 1e-8),
+        _value("ReLU, K = ∞: α_c = 2π", relus.alpha_c.sel(K=math.inf), 2 * math.pi, 1e-8),
         _value("erf, K = ∞: α_s = 60.99", erf_wide.alpha_s, 60.99, 0.005),
         _value("erf, K = ∞: α_c = 69.09", erf_wide.alpha_c, 69.09, 0.005),
         Claim(
@@ -131,26 +147,22 @@ def claims() -> list[Claim]:
     ]
 
 
-def _onset(g: Activation, K: float) -> Transition:
-    return jax.device_get(transition(Committee(g, K)))
-
-
-def _window(onset: Transition) -> float:
-    return float((onset.alpha_d - onset.alpha_s) / onset.alpha_c)
+def _window(onsets: xr.Dataset) -> float:
+    return float(((onsets.alpha_d - onsets.alpha_s) / onsets.alpha_c).max())
 
 
 def _verdict(holds: object, nearly: object = False) -> str:
     return "yes" if holds else "refined" if nearly else "no"
 
 
-def _continuity(published: str, onsets: list[Transition]) -> Claim:
-    orders = {Order(int(onset.order)) for onset in onsets}
-    jump, window = max(float(onset.jump) for onset in onsets), max(map(_window, onsets))
+def _continuity(published: str, onsets: xr.Dataset) -> Claim:
+    orders = set(map(Order, onsets.order.values.ravel()))
+    jump, window = float(onsets.jump.max()), _window(onsets)
     verdict = _verdict(
         orders == {Order.CONTINUOUS}, orders <= {Order.CONTINUOUS, Order.WEAKLY_DISCONTINUOUS}
     )
     return Claim(
-        published, f"jump ≤ {jump:.3g}, window ≤ {window:.2%} in {len(onsets)} cases", verdict
+        published, f"jump ≤ {jump:.3g}, window ≤ {window:.2%} in {onsets.order.size} cases", verdict
     )
 
 

@@ -27,10 +27,9 @@ from gelu_scm_jax.support.tracing import is_traced
 
 T = TypeVar("T")
 
-_UNOPTIMIZED: dict[str, Any] = {"xla_backend_optimization_level": 0}
-if jax.__version_info__ < (0, 11):
-    # The older code generator is twice as quick to compile.
-    _UNOPTIMIZED["xla_cpu_use_fusion_emitters"] = False
+# Before jax 0.11 there is an older code generator, which takes half as long for code that is a
+# fifth slower. Beyond its first level, the optimizer gains nothing on these programs.
+_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 def _source_digest() -> str:
@@ -60,7 +59,9 @@ class Program(Generic[T]):
         optimize: bool = True,
     ) -> None:
         self._function, self._name, self._static = function, name, static
-        self._options = {} if optimize else _UNOPTIMIZED
+        self._options: dict[str, Any] = _GENERATOR | {
+            "xla_backend_optimization_level": int(optimize)
+        }
         self._jitted = jax.jit(function, static_argnums=range(static))
         self._ready: dict[Hashable, Compiled] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
@@ -105,7 +106,7 @@ class Program(Generic[T]):
                     results if self._name else lowered().out_tree,
                     execution_devices=[jax.devices()[index] for index in device_ids],
                 )
-        compiled = lowered().compile(self._options or None)
+        compiled = lowered().compile(self._options if jax.default_backend() == "cpu" else None)
         with suppress(Exception):
             code, _, results = serialize(compiled)
             shardings = jax.tree.leaves(compiled.output_shardings)

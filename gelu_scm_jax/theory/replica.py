@@ -26,7 +26,7 @@ def energy(beta: Number, noise_variance: Array, eps_g: Number, fluctuation: Numb
 
 def training_error(beta: Array, noise_variance: Array, eps_g: Array, fluctuation: Array) -> Array:
     """eps_t = (1/α) ∂(βf/K)/∂ln β at fixed P/(KN), where α is proportional to β."""
-    (moving,) = variables(beta)
+    (moving,) = variables(beta, second=False)
     return (moving * energy(moving, noise_variance, eps_g, fluctuation)).slope()
 
 

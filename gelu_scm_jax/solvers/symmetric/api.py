@@ -7,12 +7,12 @@ from jax.typing import ArrayLike
 from gelu_scm_jax.numerics.arrays import Array, blank_unless, choose, to_jax
 from gelu_scm_jax.results.records import BRANCHES, State, Transition
 from gelu_scm_jax.results.status import Status, report
-from gelu_scm_jax.solvers.symmetric.core import alpha_of, states_of, transition_of
+from gelu_scm_jax.solvers.symmetric.core import solver_of
 from gelu_scm_jax.support import errors
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import is_traced
-from gelu_scm_jax.theory.model import Committee, ensemble_of
+from gelu_scm_jax.theory.model import Committee
 
 MAX_VALUES = 10**7
 
@@ -25,14 +25,14 @@ def solve(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -> St
     """
     branch = errors.choose(branch, BRANCHES, "branch")
     alpha = _array("alpha", alpha, low=0)
-    state = states_of(ensemble_of(model), alpha, branch)
+    state = solver_of(model).states(alpha, branch)
     _warn(state.status, state.replica_symmetry_in_doubt)
     return to_jax(state)
 
 
 def transition(model: Committee) -> Transition:
     """The equilibrium's first departure from Δ = 0, found globally."""
-    result = transition_of(ensemble_of(model))
+    result = solver_of(model).transition()
     _warn(result.status, result.replica_symmetry_in_doubt)
     return to_jax(result)
 
@@ -43,10 +43,10 @@ def alpha_of_delta(model: Committee, delta: ArrayLike) -> jax.Array:
     At Δ = 0 it is the limit α_d. It is NaN where no α > 0 has such a state.
     """
     delta = _array("delta", delta, missing=True)
-    ensemble = ensemble_of(model)
+    solver = solver_of(model)
     if not is_traced(model.K) and model.K == 1:
         raise InputError("Δ = R − S has no meaning at K = 1; use solve for R.")
-    alpha, status = choose(delta < 0, *(alpha_of(ensemble, delta, side) for side in (-1.0, 1.0)))
+    alpha, status = choose(delta < 0, *(solver.alpha_of(delta, side) for side in (-1.0, 1.0)))
     _warn(status, np.False_)
     return to_jax(alpha * blank_unless(status != Status.ABSENT))
 

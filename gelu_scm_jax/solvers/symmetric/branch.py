@@ -17,6 +17,7 @@ from gelu_scm_jax.numerics.roots import bracketed_root, sign_changes
 from gelu_scm_jax.numerics.taylor import Number
 from gelu_scm_jax.solvers.symmetric import nodes
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
+from gelu_scm_jax.solvers.symmetric.unspecialized import Sketch, sketch_unspecialized
 
 MAX_FOLDS = 7
 # Closer than this to z = 1, the error of Maxwell's rule for a parabola, of order (1 − z)², is below
@@ -51,6 +52,7 @@ class Branch:
     ends: Float[Array, "max_folds+2 *batch"]
     crossings: Float[Array, "max_folds+1 *batch"]
     resolved: Bool[Array, "*batch"]
+    sketch: Sketch | None  # of the unspecialized states, with which the branch is compared
 
     @property
     def reach(self) -> Array:
@@ -86,7 +88,8 @@ def fold_condition(fields: Piecewise) -> Piecewise:
 
 def tabulate_branch(landscape: Landscape) -> Branch:
     xp, shape = namespace(landscape), (nodes.FIELDS, _CAPACITY, *np.shape(landscape.K))
-    fields = interpolate(nodes.sample_branch, landscape, _EDGES, shape, _split)
+    sketch = sketch_unspecialized(landscape)
+    fields = interpolate(nodes.sample_branch, (landscape, sketch), _EDGES, shape, _split)
     excess = xp.where((fields.upper < _FAR) & xp.isfinite(fields.excess), 0.0, fields.excess)
     reach = xp.where(excess > _WORTHLESS, fields.lower, 1.0).min(axis=0)
     followed = (fields.lower < reach) & (leading(np.arange(_CAPACITY), reach) < fields.used)
@@ -100,7 +103,7 @@ def tabulate_branch(landscape: Landscape) -> Branch:
     too_many = (folds[-1] < reach) | (crossings[-1] < 1)
     resolved = ~(followed & (excess > 1)).any(axis=0) & ~too_many
     ends = xp.concatenate([xp.zeros_like(folds[:1]), folds[:-1], reach[None]])
-    return Branch(fields, ends, crossings, resolved)
+    return Branch(fields, ends, crossings, resolved, sketch)
 
 
 def _split(lower: Array, upper: Array) -> Array:

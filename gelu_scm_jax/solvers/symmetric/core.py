@@ -4,25 +4,29 @@ A solution is located with no derivative attached, so even under a bare `jax.gra
 in NumPy. Only the few equations that hold at the solution are traced.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
 
+from gelu_scm_jax.activations import activation
 from gelu_scm_jax.numerics.arrays import (
     Array,
     batched_natively,
-    blank_unless,
     in_numpy,
+    in_turn,
     namespace,
+    on_host,
     remembered,
     run,
     stop_gradient,
 )
-from gelu_scm_jax.numerics.jacobians import in_reverse_mode
+from gelu_scm_jax.numerics.jacobians import differentiated_as, in_reverse_mode
 from gelu_scm_jax.results.records import State, Transition
 from gelu_scm_jax.results.status import Status, doubted
 from gelu_scm_jax.solvers.symmetric.branch import Branch, tabulate_branch
@@ -31,16 +35,17 @@ from gelu_scm_jax.solvers.symmetric.high_temperature import HighTemperature
 from gelu_scm_jax.solvers.symmetric.inverse import find_alpha
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape
 from gelu_scm_jax.solvers.symmetric.onset import (
+    Critical,
     Landmarks,
     find_landmarks,
     find_transition,
     moving_values,
 )
-from gelu_scm_jax.solvers.symmetric.states import Choice, describe, find_states, locate
+from gelu_scm_jax.solvers.symmetric.states import Choice, Located, describe, find_states, locate
 from gelu_scm_jax.support.compilation import Program
 from gelu_scm_jax.support.tracing import is_traced
 from gelu_scm_jax.theory.functions import per_unit
-from gelu_scm_jax.theory.model import Ensemble
+from gelu_scm_jax.theory.model import Committee, Ensemble, ensemble_of
 
 T = TypeVar("T")
 
@@ -48,6 +53,9 @@ T = TypeVar("T")
 RUN = 2**12
 # From here on NumPy would take seconds, which is what compiling takes once.
 LONG = 2**20
+# Likewise for a loop over models, each of which takes NumPy ten times as long as compiled code.
+_MANY_SURVEYS = 200
+_SHORTEST_RUN = 32
 # A state and a bound on it are each right to this share, and to the rounding of α k̃(1).
 _FLIP_MARGIN, _FLIP_ROUNDING = 1e-9, 1e-14
 
@@ -71,66 +79,105 @@ def survey(landscape: Landscape) -> Survey:
     return Survey(branch, landmarks, find_transition(landscape, branch, landmarks))
 
 
+class Solver:
+    """The results for one model, which share its surveys."""
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.ensemble = ensemble
+        self._surveys: dict[float, Survey] = {}
+
+    def _side(self, side: float) -> tuple[Landscape, Survey]:
+        landscape = landscape_of(self.ensemble, side)
+        if side not in self._surveys:
+            fixed = stop_gradient(landscape)
+            self._surveys[side] = (_traced_survey if is_traced(fixed) else _concrete_survey)(fixed)
+        return landscape, self._surveys[side]
+
+    def transition(self) -> Transition:
+        landscape, (_, landmarks, found) = self._side(1.0)
+        if not is_traced(landscape):
+            return found
+        values = Critical(found.alpha_s, found.alpha_c, found.alpha_d, found.jump)
+        return replace(
+            found, **in_reverse_mode(moving_values, values, (landscape, landmarks))._asdict()
+        )
+
+    def alpha_of(self, delta: Array, side: float) -> tuple[Array, Array]:
+        """α and its Status, for values of Δ on one side."""
+        landscape, found = self._side(side)
+        return _elementwise(partial(run, find_alpha), (landscape, found.branch), delta, RUN)
+
+    def states(self, alpha: Array, name: str) -> State:
+        """The states on the named branch."""
+        landscape, found = self._side(-1.0 if name == "antispecialized" else 1.0)
+        common = landscape, found.branch, choose_pieces(found.branch, found.transition, name)
+        if is_traced((landscape, alpha)):
+            located, state = run(_located_states, *stop_gradient((*common, alpha)))
+            state = differentiated_as(_describe, state, (landscape, common[2], alpha, located))
+        elif alpha.size >= LONG:
+            state = _elementwise(_compiled_states, common, alpha, 8 * RUN)
+        else:
+            state = _elementwise(partial(in_numpy, find_states), common, alpha, RUN)
+        if name == "antispecialized" and self.ensemble.beta is None:
+            undercut = run(_is_undercut, *stop_gradient((self.ensemble, alpha, state)))
+            return replace(state, status=doubted(state.status, undercut))
+        return state
+
+
+def solver_of(model: Committee) -> Solver:
+    """Calls with one traced model share a solver, since XLA would not merge their loops."""
+    solver = Solver(ensemble_of(model))
+    if not is_traced(model):
+        return solver
+    from jax.extend.core import get_opaque_trace_state
+
+    # The activation is part of the occasion, since the globals that it reads may have changed.
+    occasion = get_opaque_trace_state(), jax.tree.structure(activation(model.g))
+    if model not in _shared_solvers or _shared_solvers[model][0] != occasion:
+        _shared_solvers[model] = occasion, solver
+    return _shared_solvers[model][1]
+
+
+_shared_solvers: WeakKeyDictionary[Committee, tuple[object, Solver]] = WeakKeyDictionary()
+_surveys_so_far: Counter[type] = Counter()
 _traced_survey = jax.jit(batched_natively(survey))
-_concrete_survey = remembered(partial(in_numpy, survey))
-
-
-def _surveyed(landscape: Landscape) -> Survey:
-    fixed = stop_gradient(landscape)
-    return (_traced_survey if is_traced(fixed) else _concrete_survey)(fixed)
-
-
-def transition_of(ensemble: Ensemble) -> Transition:
-    landscape = landscape_of(ensemble)
-    _, landmarks, found = _surveyed(landscape)
-    if not is_traced(landscape):
-        return found
-    moving = in_reverse_mode(moving_values, (landscape, landmarks))._asdict()
-    known = {name: getattr(found, name) == getattr(found, name) for name in moving}
-    return replace(found, **{name: moving[name] * blank_unless(known[name]) for name in moving})
-
-
-def alpha_of(ensemble: Ensemble, delta: Array, side: float) -> tuple[Array, Array]:
-    """α and its Status, for values of Δ on one side."""
-    landscape = landscape_of(ensemble, side)
-    return _elementwise(
-        partial(run, find_alpha), (landscape, _surveyed(landscape).branch), delta, RUN
-    )
-
-
-def states_of(ensemble: Ensemble, alpha: Array, name: str) -> State:
-    """The states on the named branch."""
-    landscape = landscape_of(ensemble, -1.0 if name == "antispecialized" else 1.0)
-    found = _surveyed(landscape)
-    shared = landscape, found.branch, choose_pieces(found.branch, found.transition, name)
-    if np.size(alpha) >= LONG and not is_traced((landscape, alpha)):
-        state = _elementwise(_compiled_states, shared, alpha, 8 * RUN)
-    else:
-        state = _elementwise(_states, shared, alpha, RUN)
-    if name == "antispecialized" and ensemble.beta is None:
-        undercut = run(_is_undercut, *stop_gradient((ensemble, alpha, state)))
-        return replace(state, status=doubted(state.status, undercut))
-    return state
-
-
-def _states(landscape: Landscape, branch: Branch, choice: Choice, alpha: Array) -> State:
-    located = run(locate, *stop_gradient((landscape, branch, choice, alpha)))
-    return run(describe, landscape, choice, alpha, located)
-
-
+_compiled_survey = Program(survey, name="survey", optimize=False)
 _compiled_states = Program(find_states, name="states")
+_describe = jax.jit(describe)
 
 
-def _elementwise(function: Callable[..., T], shared: tuple, values: Array, length: int) -> T:
-    """function(*shared, values), for concrete values in runs of one length."""
-    if np.size(values) <= length or is_traced((shared, values)):
-        return function(*shared, values)
+@remembered
+def _concrete_survey(landscape: Landscape) -> Survey:
+    _surveys_so_far[type(landscape)] += 1
+    if _surveys_so_far[type(landscape)] <= _MANY_SURVEYS:
+        return in_numpy(survey, landscape)
+    return on_host(_compiled_survey(landscape))
+
+
+def _located_states(
+    landscape: Landscape, branch: Branch, choice: Choice, alpha: Array
+) -> tuple[Located, State]:
+    def find(
+        landscape: Landscape, branch: Branch, choice: Choice, alpha: Array
+    ) -> tuple[Located, State]:
+        located = locate(landscape, branch, choice, alpha)
+        return located, describe(landscape, choice, alpha, located)
+
+    # With a few α for each problem, taking them in turn would leave nothing to vectorize.
+    in_runs = namespace(alpha) is not np and alpha.size >= _SHORTEST_RUN
+    return (in_turn(find) if in_runs else find)(landscape, branch, choice, alpha)
+
+
+def _elementwise(function: Callable[..., T], common: tuple, values: Array, length: int) -> T:
+    """function(*common, values), for concrete values in runs of one length."""
+    if np.size(values) <= length or is_traced((common, values)):
+        return function(*common, values)
     runs = np.resize(values, (-(-values.size // length), length))
 
     def joined(*parts: Array) -> Array:
         return np.concatenate(parts)[: values.size].reshape(values.shape)
 
-    return jax.tree.map(joined, *(function(*shared, each) for each in runs))
+    return jax.tree.map(joined, *(function(*common, each) for each in runs))
 
 
 def choose_pieces(branch: Branch, transition: Transition, name: str) -> Choice:

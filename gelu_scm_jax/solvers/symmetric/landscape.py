@@ -69,6 +69,16 @@ class Landscape(Ensemble, ABC):
         """Whether replica symmetry may be broken at x."""
         return namespace(x).zeros_like(x.spread, bool)
 
+    def height(self, x: Point, weights: Weights) -> Number:
+        """The weighted free energy."""
+        energy, entropy = self.energy_and_entropy(x)
+        return weights[0] * energy - weights[1] * entropy
+
+    def gradient(self, x: Point, weights: Weights) -> Point:
+        """The left sides of the stationarity equations."""
+        f = self.height(Point(*variables(*x, second=False)), weights)
+        return Point(f.slope(GAP), f.slope(MEAN), f.slope(SPREAD))
+
     def expand(self, x: Point, weights: Weights) -> tuple[Taylor, Taylor]:
         """The weighted free energy and the entropy, each to second order around x."""
         energy, entropy = self.energy_and_entropy(Point(*variables(*x)))

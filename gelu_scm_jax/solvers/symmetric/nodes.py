@@ -7,13 +7,14 @@ import numpy as np
 from gelu_scm_jax.numerics.arrays import Array, leading, namespace
 from gelu_scm_jax.numerics.implicit import implicit
 from gelu_scm_jax.numerics.piecewise import Piecewise, Points, Values, refitted
-from gelu_scm_jax.solvers.symmetric.landscape import GAP, MEAN, SPREAD, Landscape, Point
-from gelu_scm_jax.solvers.symmetric.relaxation import best_unspecialized, relax
+from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
+from gelu_scm_jax.solvers.symmetric.relaxation import relax
+from gelu_scm_jax.solvers.symmetric.unspecialized import Sketch, best_unspecialized
 
 # The fields over z = √gap. The spreads and 1/α are divided by z², with which they vanish. The rival
 # is the best state at Δ = 0 and the same α, and the advantage is (βf − the rival's)/(αKΔ³).
 FIELDS = 7
-SCALED_SPREAD, PLAIN_MEAN, INVERSE_ALPHA, ADVANTAGE, FIRM, RIVAL_SPREAD, RIVAL_MEAN = range(FIELDS)
+SPREAD, MEAN, INVERSE_ALPHA, ADVANTAGE, FIRM, RIVAL_SPREAD, RIVAL_MEAN = range(FIELDS)
 
 # Of the last Chebyshev terms, relative to a field. The interpolant is then right to about 1e-13.
 _ACCURACY = 1e-12
@@ -34,8 +35,9 @@ def point_at(z: Array, scaled_spread: Array, mean: Array) -> Point:
     return Point(z * z, mean, z * z * scaled_spread)
 
 
-def sample_branch(z: Points, landscape: Landscape) -> tuple[Values, Array]:
+def sample_branch(z: Points, arguments: tuple[Landscape, Sketch | None]) -> tuple[Values, Array]:
     """The fields at the nodes, and the error that each panel may have."""
+    landscape, sketch = arguments
     xp, variance = namespace(z, landscape), landscape.table.nonlinear_variance
     needed = (z[0] < 1) & landscape.specializes & landscape.table.valid
     # Around z = 1 the rival is the state from which the branch starts, so that Δ³ divides out.
@@ -44,7 +46,7 @@ def sample_branch(z: Points, landscape: Landscape) -> tuple[Values, Array]:
     gap = z * z
     start, guess = landscape.branch_start(gap)
     own = relax(landscape, start, (1.0, guess), needed & (gap > 0), balance=True)
-    rival = best_unspecialized(landscape, (1.0, own.weight), rivals * own.converged)
+    rival = best_unspecialized(landscape, (1.0, own.weight), rivals * own.converged, sketch)
     advantage, size = _advantage(landscape, own.x, rival.x, own.weight)
     advantage, size = xp.where(rivals > 0, advantage, 0.0), xp.where(rivals > 0, size, 0.0)
     values = xp.stack(
@@ -65,7 +67,7 @@ def sample_branch(z: Points, landscape: Landscape) -> tuple[Values, Array]:
     rounding = ((variance + size) * (_ACCURACY + _ROUNDING / abs(1 - gap) ** 3)).max(axis=0)
     clearance = xp.maximum(xp.maximum(advantage.min(axis=0), -advantage.max(axis=0)), 0)
     tolerances = [
-        relative * _INNER_SLACK * abs(values[SCALED_SPREAD]).max(axis=0),
+        relative * _INNER_SLACK * abs(values[SPREAD]).max(axis=0),
         relative * _INNER_SLACK,
         relative * (abs(values[INVERSE_ALPHA]).max(axis=0) + _LEAST_SCALE * variance),
         rounding * leniency + _CLEARANCE * clearance,
@@ -108,12 +110,12 @@ def following(landscape: Landscape, panels: Piecewise, *, rivals: bool) -> Piece
 
 def _on_branch(unknowns: Sequence[Array], arguments: tuple[Landscape, Array]) -> list[Array]:
     (spread, mean, inverse_alpha), (landscape, z) = unknowns, arguments
-    f = landscape.expand(point_at(z, spread, mean), (1.0, z * z * inverse_alpha))[0]
-    return [f.slope(SPREAD), f.slope(MEAN), f.slope(GAP)]
+    slope = landscape.gradient(point_at(z, spread, mean), (1.0, z * z * inverse_alpha))
+    return [slope.spread, slope.mean, slope.gap]
 
 
 def _at_zero(unknowns: Sequence[Array], arguments: tuple[Landscape, Array]) -> list[Array]:
     (spread, mean), (landscape, inverse_alpha) = unknowns, arguments
     x = Point(namespace(mean).ones_like(mean), mean, spread)
-    f = landscape.expand(x, (1.0, inverse_alpha))[0]
-    return [f.slope(SPREAD), f.slope(MEAN)]
+    slope = landscape.gradient(x, (1.0, inverse_alpha))
+    return [slope.spread, slope.mean]

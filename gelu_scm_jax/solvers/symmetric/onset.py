@@ -23,7 +23,7 @@ from gelu_scm_jax.results.status import classify, grade, is_usable
 from gelu_scm_jax.solvers.symmetric import nodes
 from gelu_scm_jax.solvers.symmetric.branch import TINY, Branch, fold_condition, read
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
-from gelu_scm_jax.solvers.symmetric.relaxation import best_unspecialized
+from gelu_scm_jax.solvers.symmetric.unspecialized import best_unspecialized
 
 # α_d from the Hessian and from the table are independent, and each right to 1e-11 of 1/α_s.
 _AGREEMENT = 1e-9
@@ -180,5 +180,5 @@ def _in_doubt(landscape: Landscape, alpha_c: Array, happens: Array) -> Array:
     """Whether q has left zero by the time Δ does."""
     if landscape.beta is None:
         return namespace(happens).zeros_like(happens)
-    found = best_unspecialized(landscape, (alpha_c, 1.0), landscape.start_count * happens)
+    found = best_unspecialized(landscape, (alpha_c, 1.0), landscape.start_count * happens, None)
     return happens & landscape.in_doubt(found.x)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from gelu_scm_jax.numerics.arrays import Array, in_numpy
+from gelu_scm_jax.numerics.arrays import Array, blank_unless, in_numpy
 from gelu_scm_jax.numerics.roots import bracketed_root
 from gelu_scm_jax.numerics.taylor import Number, Taylor, value_of
 from gelu_scm_jax.results.records import Profile
@@ -29,6 +29,10 @@ POINTS = 241
 # Where the minimum over S and C changes branch, the slope jumps across 0. At a true zero, it has
 # fallen to rounding, far below this share of its size at the neighboring points.
 _VANISHED = 1e-4
+# The starts of R + (K−1)S, as shares of its range.
+_SHARES = np.array([1, 0.5, 0.1, -0.5, -1])
+# Values that agree to this share belong to one minimum.
+_TIE = 1e-10
 
 
 @jax.tree_util.register_dataclass
@@ -97,10 +101,14 @@ def _minimized(
     # on both sides of it.
     room = K * (1 - delta**2) + delta**2
     reach = np.minimum(1.0, 0.9 * np.sqrt(room))
-    total = np.stack([reach, np.clip(delta, -reach, reach), -reach])
+    total = np.vstack([np.outer(_SHARES, reach), np.clip(delta, -reach, reach)])
     spread = 1 / (2 * K / (room - total**2) + alpha * K * landscape.linear_part)
     start = Point(1 - delta + 0 * total, 1 - total, spread)
-    found = relax(landscape, start, (alpha, 1.0), np.ones(total.shape, bool))
+    found = relax(landscape, start, (alpha, 1.0), np.ones(total.shape, bool), downhill=True)
     f = landscape.expand(found.x, (alpha, 1.0))[0]
-    results = np.where(found.converged, [f.value, -f.slope(GAP), found.curvature], np.nan)
-    return results[:, np.nan_to_num(results[0], nan=np.inf).argmin(axis=0), np.arange(len(delta))]
+    best = np.nan_to_num(f.value, nan=np.inf).argmin(axis=0), np.arange(len(delta))
+    # A start that is lower but unfinished shows that the finished ones miss the minimum.
+    lowest = np.where(found.converged, f.value, np.inf)
+    settled = lowest.min(axis=0) <= f.value[best] + _TIE * (1 + abs(f.value[best]))
+    best = lowest.argmin(axis=0), best[1]
+    return np.stack([f.value, -f.slope(GAP), found.curvature])[:, *best] * blank_unless(settled)

@@ -1,17 +1,14 @@
 """Stationary points at a fixed gap, on whole arrays of them."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from gelu_scm_jax.numerics.arrays import Array, choose, either, for_loop, namespace, shared
+from gelu_scm_jax.numerics.arrays import Array, namespace, shared
 from gelu_scm_jax.numerics.newton import Attempt, newton
 from gelu_scm_jax.numerics.taylor import Taylor
 from gelu_scm_jax.solvers.symmetric.landscape import GAP, MEAN, SPREAD, Landscape, Point, Weights
-
-T = TypeVar("T")
 
 # The last step is still taken, which squares this to rounding.
 _TOLERANCE = 3e-8
@@ -25,8 +22,6 @@ _SHORTEST_SHARE = 1e-4
 _NEAR = 0.01
 # x² has a flat direction. Curvature below this share is rounding, which must not drive a step.
 _FLAT = 1e-8
-# Free energies that differ by less than this share are tied.
-_TIE = 1e-15
 
 
 class Solution(NamedTuple):
@@ -43,30 +38,37 @@ class Solution(NamedTuple):
         return self.step_size < _TOLERANCE
 
 
-def _unsolved(x: Point, weight: Array | float) -> Solution:
+def unsolved(x: Point, weight: Array | float) -> Solution:
     zero = namespace(x, weight).zeros_like(x.gap)
     return Solution(x, weight + zero, zero + np.inf, zero, zero)
 
 
 def relax(
-    landscape: Landscape, start: Point, weights: Weights, active: Array, *, balance: bool = False
+    landscape: Landscape,
+    start: Point,
+    weights: Weights,
+    active: Array,
+    *,
+    balance: bool = False,
+    downhill: bool = False,
 ) -> Solution:
     """Make the free energy stationary in the mean and the spread, where `active`.
 
     With `balance`, the entropy's weight is an unknown too, and the slope in the gap vanishes.
+    `downhill` shortens a step until βf falls, which costs more and suits a poor start.
     """
     return newton(
         namespace(landscape, start),
-        partial(_linearize, landscape, weights[0], balance),
+        partial(_linearize, landscape, weights[0], balance, downhill),
         lambda state: active & (state.step_size >= _TOLERANCE),  # false for NaN, too
-        _unsolved(start, weights[1]),
+        unsolved(start, weights[1]),
         most_steps=_MOST_STEPS,
         shortest=_SHORTEST_SHARE,
     )
 
 
 def _linearize(
-    landscape: Landscape, energy_weight: Array | float, balance: bool, old: Solution
+    landscape: Landscape, energy_weight: Array | float, balance: bool, downhill: bool, old: Solution
 ) -> Attempt[Solution]:
     """Eliminates the spread and then the mean.
 
@@ -118,43 +120,11 @@ def _linearize(
         divisor = xp.maximum(1 - length * spread_ratio, 1 / _MOST_GROWTH)
         moved = Point(x.gap, mean, x.spread * (1 + length * growth) / divisor)
         weight = old.weight + length * change
-        return Solution(moved, weight, size, curvature, firmness), landscape.contains(moved)
+        acceptable = landscape.contains(moved)
+        if downhill:
+            # A short step is safe, and its gain is lost in rounding.
+            lower = landscape.height(moved, (energy_weight, weight)) <= f.value
+            acceptable &= lower | (size < _NEAR**2)
+        return Solution(moved, weight, size, curvature, firmness), acceptable
 
     return attempt
-
-
-def best_unspecialized(landscape: Landscape, weights: Weights, starts: Array) -> Solution:
-    """The state at Δ = 0 that the first `starts` guesses find, at each of the weights."""
-    alpha = weights[0] / weights[1]
-
-    def attempt(index: Array | int) -> tuple[Solution, Point, Array]:
-        start = landscape.unspecialized_start(alpha, index)
-        found = relax(landscape, start, weights, index < starts)
-        return found, found.x, found.converged
-
-    ones = namespace(landscape, alpha).ones_like(alpha)
-    signed = landscape.orientation * weights[0], landscape.orientation * weights[1]
-    return keep_lowest(landscape, signed, attempt, _unsolved(Point(ones, ones, ones), 1.0), starts)
-
-
-def keep_lowest(
-    landscape: Landscape,
-    weights: Weights,
-    attempt: Callable[[Array | int], tuple[T, Point, Array]],
-    nothing: T,
-    counts: Array,
-) -> T:
-    """The lowest of attempt(index) → (result, its point, whether it was found). The first wins ties."""
-    xp, count = namespace(landscape, counts), counts.max(initial=0)
-
-    def height(x: Point) -> Array:
-        energy, entropy = landscape.energy_and_entropy(x)
-        return weights[0] * energy - weights[1] * entropy
-
-    def step(index: Array | int, best: tuple[T, Array]) -> tuple[T, Array]:
-        result, x, found = attempt(index)
-        value = either(count > 1, lambda: height(x), lambda: 0 * x.spread)
-        return choose(found & (value + _TIE * abs(value) < best[1]), (result, value), best)
-
-    unmatched = xp.full(np.shape(weights[0] * weights[1]), np.inf, float)
-    return for_loop(xp, count, step, (nothing, unmatched))[0]

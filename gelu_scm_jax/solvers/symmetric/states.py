@@ -13,8 +13,8 @@ from gelu_scm_jax.results.records import State
 from gelu_scm_jax.results.status import grade, is_usable
 from gelu_scm_jax.solvers.symmetric import nodes
 from gelu_scm_jax.solvers.symmetric.branch import Branch, read
-from gelu_scm_jax.solvers.symmetric.landscape import GAP, MEAN, SPREAD, Landscape, Point
-from gelu_scm_jax.solvers.symmetric.relaxation import best_unspecialized, keep_lowest
+from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
+from gelu_scm_jax.solvers.symmetric.unspecialized import best_unspecialized, keep_lowest
 from gelu_scm_jax.theory.symmetric import times_width
 
 # An α that misses the end of a piece by this share is at that end, as α_s from `transition` is.
@@ -50,7 +50,7 @@ def find_states(landscape: Landscape, branch: Branch, choice: Choice, alpha: Arr
 def locate(landscape: Landscape, branch: Branch, choice: Choice, alpha: Array) -> Located:
     valid = _valid(landscape, alpha)
     broken, plain = valid & (alpha >= choice.threshold), valid & (alpha < choice.threshold)
-    rest = best_unspecialized(landscape, (alpha, 1.0), landscape.start_count * plain)
+    rest = best_unspecialized(landscape, (alpha, 1.0), landscape.start_count * plain, branch.sketch)
     stable = (rest.firmness > 0) & ((rest.curvature >= 0) | (landscape.K == 1))
     never, ones = valid & False, namespace(alpha).ones_like(alpha)
 
@@ -131,6 +131,6 @@ def _stationarity(
 ) -> list[Array]:
     """An unspecialized state stays at Δ = 0, and a state at a fold has no derivative."""
     x, (landscape, alpha, broken, at_fold) = Point(*reversed(unknowns)), arguments
-    f = landscape.expand(x, (alpha, 1.0))[0]
-    along = namespace(x).where(broken, f.slope(GAP) * blank_unless(~at_fold), x.gap - 1)
-    return [f.slope(SPREAD), f.slope(MEAN), along]
+    slope = landscape.gradient(x, (alpha, 1.0))
+    along = namespace(x).where(broken, slope.gap * blank_unless(~at_fold), x.gap - 1)
+    return [slope.spread, slope.mean, along]

@@ -1,0 +1,51 @@
+"""The study's files, written by two processes, since matplotlib can use only one core."""
+
+import multiprocessing
+import signal
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import jax
+
+from gelu_scm_jax.support.files import atomic
+
+# Each is drawn by the function of `figures` with its name.
+NAMES = (
+    "1_activations",
+    "2_overlaps_by_width",
+    "3_overlaps_by_gamma",
+    "4_critical_alpha",
+    "5_alpha_of_delta",
+    "6_learning_curves",
+)
+SUFFIXES = (".png", ".pdf", ".csv")
+# About half of the work. The claims share their numbers with the others.
+_DELEGATED = NAMES[1:3]
+
+
+def write_figures(folder: Path) -> Iterator[str]:
+    """Yields the name of each figure once its files are written."""
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, _become_helper) as helper:
+        delegated = [helper.submit(_write, name, folder) for name in _DELEGATED]
+        yield from (_write(name, folder) for name in NAMES if name not in _DELEGATED)
+        yield from (future.result() for future in delegated)
+
+
+def _become_helper() -> None:
+    # The first process has reserved most of a GPU's memory, and it reports an interruption.
+    jax.config.update("jax_platforms", "cpu")
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _write(name: str, folder: Path) -> str:
+    from gelu_scm_jax.plots.style import save_figure
+    from gelu_scm_jax.studies import figures
+
+    figure, table = getattr(figures, name.partition("_")[2])()
+    save_figure(figure, folder / f"{name}.png")
+    save_figure(figure, folder / f"{name}.pdf")
+    with atomic(folder / f"{name}.csv") as draft:
+        table.to_csv(draft, index=False)
+    return name
