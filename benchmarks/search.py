@@ -77,7 +77,7 @@ def compare(count: int, repeats: int) -> None:
     function = jax.jit(jax.value_and_grad(objective))
     _, compiling, _ = timed(lambda: jax.block_until_ready(function(starts[0])))
     ends, loop_wall, loop_cpu = timed(lambda: scipy_loop(surface, function, starts), repeats)
-    (catalog, points), *finishing = timed(lambda: polish_and_merge(surface, ends), repeats)
+    (catalog, points), *after = timed(lambda: polish_and_merge(surface, ends), repeats)
 
     def row(name: str, compiling: float, wall: float, cpu: float, found: list[Any]) -> None:
         gradient = max(point.gradient_norm for point in found)
@@ -87,9 +87,9 @@ def compare(count: int, repeats: int) -> None:
     print("| Method | Compile (s) | Wall (s) | CPU (s) | Largest gradient |\n|---|---|---|---|---|")
     row("search", first - wall, wall, cpu, minima)
     row("L-BFGS-B", compiling, loop_wall, loop_cpu, ends)
-    row("L-BFGS-B and polish", compiling, loop_wall + finishing[0], loop_cpu + finishing[1], points)
+    row("L-BFGS-B and polish", compiling, loop_wall + after[0], loop_cpu + after[1], points)
     print(
-        f"\nThe search is {(loop_wall + finishing[0]) / wall:.1f} times as fast to the same accuracy, "
+        f"\nThe search is {(loop_wall + after[0]) / wall:.1f} times as fast to the same accuracy, "
         f"and {loop_wall / wall:.1f} times as fast as L-BFGS-B alone."
     )
     print(

@@ -5,6 +5,7 @@ import matplotlib
 import pytest
 
 from gelu_scm_jax.cli import main
+from gelu_scm_jax.scans import grid
 from gelu_scm_jax.support import cache
 
 matplotlib.use("Agg")
@@ -18,6 +19,27 @@ def shared_compilation_cache(tmp_path_factory, worker_id):
     os.environ[cache.VARIABLE] = folder
     os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{folder}-by-jax"
     jax.config.update("jax_compilation_cache_dir", f"{folder}-by-jax")
+
+
+@pytest.fixture
+def compilations():
+    """Grows by one with each program that is lowered for XLA."""
+    seen = []
+
+    def listener(event, *_, **__):
+        if "mlir_module" in event:
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listener)
+
+
+@pytest.fixture
+def compiled_scans(monkeypatch):
+    """Even a small scan takes the path of a large one."""
+    for name in ("LONG", "_MANY_INTEGRALS", "_MANY_FORMULAS"):
+        monkeypatch.setattr(grid, name, 2)
 
 
 @pytest.fixture

@@ -18,9 +18,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.fixture(autouse=True)
 def quick_compilation(tmp_path_factory, monkeypatch):
     """The examples are small, so they wait for the compiler, and they share what it makes."""
-    monkeypatch.setenv(
-        "JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp().parent / "compiled")
-    )
+    for variable in ("GELU_SCM_CACHE", "JAX_COMPILATION_CACHE_DIR"):
+        monkeypatch.setenv(variable, str(tmp_path_factory.getbasetemp().parent / variable))
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def kernel(
     """
     estimate = _kernel(g, c, q1, q2, method)
     _warn_if_inaccurate("kernel", estimate.error, estimate.size)
-    return estimate.value
+    return jnp.asarray(estimate.value)
 
 
 def kernel_error(
@@ -134,7 +134,7 @@ def hermite_coefficients(g: ActivationLike, count: int = 8) -> Array:
     result = _integrated(g, resolve_method(g, "adaptive"), g.spec)
     _warn_if_inaccurate("coefficients", result.error, result.size)
     valid = jnp.where(result.fault == Fault.NONE, 1.0, jnp.nan)
-    return valid * result.series.coefficients[:count] ** 2
+    return valid * jnp.asarray(result.series.coefficients[:count] ** 2)
 
 
 def _kernel(g: ActivationLike, c: Any, q1: Any, q2: Any, method: str) -> Estimate:

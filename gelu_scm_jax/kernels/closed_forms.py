@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.kernels.gelu import gelu_series, gelu_slopes
 from gelu_scm_jax.kernels.table import TERMS, node_gaps
+from gelu_scm_jax.numerics.arrays import Array
 
 # Rounding in c/√(q1 q2) that still counts as ±1.
 _CORRELATION_SLACK = 2e-14
@@ -19,7 +19,7 @@ _CORRELATION_SLACK = 2e-14
 
 @dataclass(frozen=True)
 class ClosedForm:
-    """k = linear · c + rest(c, q1, q2). The linear part would swamp the rest for a nearly linear g."""
+    """k = linear · c + rest(c, q1, q2), apart since the first may swamp the second."""
 
     linear: Array | float
     rest: Callable[[Array, Array, Array], Array]

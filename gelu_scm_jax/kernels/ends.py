@@ -14,16 +14,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.polynomial import legendre
 
 from gelu_scm_jax.kernels.features import REACH
 from gelu_scm_jax.kernels.series import SPLIT_NODES, Series
 from gelu_scm_jax.kernels.table import node_gaps
-from gelu_scm_jax.numerics.arrays import namespace, needs_jax, stop_gradient, while_loop
+from gelu_scm_jax.numerics.arrays import Array, for_loop, namespace, needs_jax, stop_gradient
 from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, count_below, interpolate, refitted
 from gelu_scm_jax.numerics.taylor import polynomial
-from gelu_scm_jax.support.compilation import Program
+from gelu_scm_jax.support.compilation import LEAN, Program
 
 # The table's outer levels, up to |c| = 0.89, are left to the Hermite series.
 FIRST_LEVEL = 3
@@ -157,7 +156,7 @@ def _tabulate_jvp(primals: tuple[_Pieces], tangents: tuple[_Pieces]) -> tuple[Pi
     return table, jax.jvp(on_fixed_panels, primals, tangents)[1]
 
 
-_tabulated_moments = needs_jax(Program(_tabulate, name="moments"))
+_tabulated_moments = needs_jax(Program(_tabulate, name="moments", options=LEAN))
 
 
 def _averaged(table: Piecewise) -> Array:
@@ -166,8 +165,7 @@ def _averaged(table: Piecewise) -> Array:
     cuts = xp.sort(xp.concatenate([_GRADED, table.upper]))
     lower, upper = (side.reshape(-1, _CHUNK, 1) for side in (cuts[:-1], cuts[1:]))
 
-    def add_chunk(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        chunk, total = state
+    def add_chunk(chunk: Array, total: Array) -> Array:
         middle, radius = (upper[chunk] + lower[chunk]) / 2, (upper[chunk] - lower[chunk]) / 2
         delta, panel = middle + radius * _NODES, (table.upper < middle).sum(axis=1)
         moments = table.on_panel(slice(None), panel[:, None])(delta)
@@ -175,12 +173,10 @@ def _averaged(table: Piecewise) -> Array:
         square = delta.ravel() ** 2
         # Floored, since numbers near underflow are slow.
         density = xp.exp(xp.maximum(square[:, None] * (-0.25 / gap), -200.0))
-        return chunk + 1, total + xp.concatenate([weighted, weighted * square]) @ density
+        return total + xp.concatenate([weighted, weighted * square]) @ density
 
-    def unfinished(state: tuple[Array, Array]) -> Array:
-        return state[0] * _CHUNK < _GRADED.size - 1 + table.used
-
-    sums = while_loop(xp, unfinished, add_chunk, (0, xp.zeros((4 * _MOMENTS, gap.size))))[1]
+    chunks = -(-(_GRADED.size - 1 + table.used) // _CHUNK)
+    sums = for_loop(xp, chunks, add_chunk, xp.zeros((4 * _MOMENTS, gap.size)))
     plain, stretched = sums.reshape(2, 2, _MOMENTS, -1)
     # The product rule in the gap, for δ's density times the expansion of m's.
     j, precision = np.arange(_MOMENTS)[:, None], 1 / (1 - gap / 2)
@@ -192,7 +188,7 @@ def _averaged(table: Piecewise) -> Array:
 def _unresolved(table: Piecewise) -> Array:
     """What the last Chebyshev terms of the moments could add to the drop, at any gap."""
     xp, widest = namespace(table), 2 * node_gaps()[FIRST_LEVEL].max()
-    last_terms = abs(table.coefficients[:, -2:]).sum(axis=1) / 2 ** (NODES - 3)
+    last_terms = xp.abs(table.coefficients[:, -2:]).sum(axis=1) / 2 ** (NODES - 3)
     misfit = np.tile((_PRECISION - 1) ** np.arange(_MOMENTS), 2) @ last_terms
     # The density of δ is highest for a variance of δ², if the gaps reach that far.
     delta = (table.lower + table.upper) / 2

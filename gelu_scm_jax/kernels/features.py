@@ -10,10 +10,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax import Array
 from numpy.polynomial import chebyshev
 
-from gelu_scm_jax.numerics.arrays import namespace, while_loop
+from gelu_scm_jax.numerics.arrays import Array, namespace, while_loop
 
 Function = Callable[[Any], Any]
 

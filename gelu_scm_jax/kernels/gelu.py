@@ -26,7 +26,9 @@ _erfc = np.vectorize(math.erfc, otypes=[float])
 def gelu_series(rho: Array, h: Array) -> Float[Array, " terms+1"]:
     """a_n = ⟨g⁽ⁿ⁾⟩²/n! = ρⁿ⁻¹ φ(h)² [n He_(n−2)(h) + ρ He_n(h)]²/n!, from n = 2 on."""
     xp, n = namespace(rho, h), np.arange(2, TERMS + 1)
-    rho_powers, h_powers = xp.stack([rho, h])[:, None] ** np.arange(TERMS + 1)
+    # Products, since `**` has a NaN second derivative at 0.
+    factors = xp.where(np.arange(TERMS + 1) > 0, xp.stack([rho, h])[:, None], 1.0)
+    rho_powers, h_powers = xp.cumprod(factors, axis=1)
     hermite = normal_density(h) * (_hermite_matrix() @ h_powers)
     factorials = np.array([math.factorial(i) for i in n.tolist()], float)
     higher = rho_powers[1:-1] * (n * hermite[:-2] + rho * hermite[2:]) ** 2 / factorials
@@ -40,7 +42,7 @@ def gelu_slopes(
     """k̃′ at c = 1 − gap and c = gap − 1. `complement` is 1 − ρ, whose digits ρ would lose.
 
     k′ = N + 2ρ h φ(h) Φ(−ah) + f [r (1 − ρ)(2 + (1 − ρ)/(1 − r²)) + h² (ρ + r)²/(1 + r)²],
-    where f is N's density and a = √((1 − r)/(1 + r)). Each term is taken without its value at c = 0.
+    where f is N's density and a = √((1 − r)/(1 + r)). Its value at c = 0 is left out.
     """
     xp, sign = namespace(rho, h), leading(np.array([1.0, -1.0]), gap)
     # k̃ is even in h, and on this side the normal tails keep their digits.

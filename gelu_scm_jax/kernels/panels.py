@@ -6,12 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.activations.base import declared_kinks
 from gelu_scm_jax.kernels.features import PROBES, Features, Function, find_features
-from gelu_scm_jax.numerics.arrays import namespace, needs_jax
+from gelu_scm_jax.numerics.arrays import Array, namespace, needs_jax
 
 _AUDIT_REACH = 6.5
 _AUDIT_POINTS = 2**18

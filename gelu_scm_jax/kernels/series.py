@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.typing import ArrayLike
 
-from gelu_scm_jax.numerics.arrays import namespace, scan, stop_gradient
+from gelu_scm_jax.numerics.arrays import Array, namespace, scan, stop_gradient
 from gelu_scm_jax.numerics.polynomials import gauss_legendre
 
 # Enough for three derivatives of a kinked activation's kernel at |c| ≤ SERIES_REACH.
@@ -92,7 +91,7 @@ def power_series(coefficients: Array, c: ArrayLike) -> Array:
     """Σ coefficients[n] cⁿ."""
 
     # Not jnp.polyval, whose derivatives take seconds to compile in jax 0.12.
-    def step(total: Array, coefficient: Array) -> tuple[Array, None]:
+    def step(total: jax.Array, coefficient: Array) -> tuple[jax.Array, None]:
         return total * c + coefficient, None
 
     return jax.lax.scan(step, jnp.zeros_like(c), coefficients, reverse=True, unroll=4)[0]

@@ -123,7 +123,7 @@ def node_gaps() -> np.ndarray:
 
 def interpolation_error(series: Array, slopes: Float[Array, "2 level node"]) -> Array:
     """What the last terms of the polynomials add to k̃, which bounds what they leave out."""
-    last = abs(chebyshev_coefficients(slopes)[..., -2:]).sum(axis=(0, 2))
+    last = namespace(slopes).abs(chebyshev_coefficients(slopes)[..., -2:]).sum(axis=(0, 2))
     # An oscillating term of degree n keeps less than 1/n of its size in an integral.
     outer = last @ np.ptp(node_gaps(), axis=1) / TERMS
     return outer + series[TERMS - 1 :].sum() * (1 - _WIDEST_GAP) ** TERMS

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.kernels.closed_forms import closed_form, correlation
 from gelu_scm_jax.kernels.integration import Integrated
 from gelu_scm_jax.kernels.series import SERIES_REACH, power_series
+from gelu_scm_jax.numerics.arrays import Array
 
 
 class Estimate(NamedTuple):

@@ -11,7 +11,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.activations.base import Formula, declared_kinks
@@ -19,6 +18,7 @@ from gelu_scm_jax.kernels.closed_forms import correlation
 from gelu_scm_jax.kernels.integration import Integrated, integrate
 from gelu_scm_jax.kernels.series import gauss_hermite_rule
 from gelu_scm_jax.kernels.values import Estimate, unit_kernel
+from gelu_scm_jax.numerics.arrays import Array
 from gelu_scm_jax.support.tracing import outside_trace
 
 _POLARIZATION = np.array([[1.0, 2.0], [1.0, -2.0]])

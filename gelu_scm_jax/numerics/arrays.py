@@ -22,7 +22,7 @@ from gelu_scm_jax.support.tracing import is_traced
 Array = np.ndarray | jax.Array
 T = TypeVar("T")
 
-# A CPU takes this many problems at a time, which fit its cache and seldom wait in each other's loops.
+# A CPU takes this many problems at a time. More would outgrow its cache, and wait for each other.
 GROUP = 50
 
 
@@ -39,7 +39,7 @@ def on_host(tree: T) -> T:
     return jax.tree.map(np.asarray, tree)
 
 
-def to_jax(tree: T) -> T:
+def to_jax(tree: object) -> Any:
     """Public functions return JAX's arrays, wherever they were computed."""
     return jax.tree.map(lambda x: x if isinstance(x, jax.Array) else jax.device_put(x), tree)
 
@@ -87,10 +87,10 @@ def stop_gradient(tree: T) -> T:
 
 
 def shared(tree: T, like: Array | None = None) -> T:
-    """The same numbers, computed once. XLA would repeat their arithmetic in each loop that reads them.
+    """The same numbers, computed once.
 
-    On a CPU that multiplies both the time to compile and the time to run. Given any array `like`
-    them, this is linear, as a function of tangents has to be.
+    On a CPU, XLA would repeat their arithmetic in each loop that reads them. Given any other array
+    `like` them, this is linear, as a function of tangents has to be.
     """
 
     def fence(x: Any) -> Any:
@@ -142,7 +142,7 @@ def put(table: Array, rows: Array, start: Array | int, axis: int) -> Array:
     """The table with `rows` from `start` on. NumPy's is changed in place."""
     if namespace(table, rows) is jnp:
         return jax.lax.dynamic_update_slice_in_dim(table, rows, start, axis)
-    np.moveaxis(table, axis, 0)[start : start + rows.shape[axis]] = np.moveaxis(rows, axis, 0)
+    np.asarray(table).swapaxes(0, axis)[start : start + rows.shape[axis]] = rows.swapaxes(0, axis)
     return table
 
 

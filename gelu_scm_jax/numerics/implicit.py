@@ -38,7 +38,7 @@ def _tangent(
     solution, arguments = _implicit(equations, *primals), primals[1]
     force = jax.jvp(partial(equations, solution), (arguments,), (tangents[1],))[1]
 
-    def column(unit: jax.Array) -> Unknowns:
+    def column(unit: Array) -> Unknowns:
         direction = [jnp.full_like(unknown, unit[i]) for i, unknown in enumerate(solution)]
         return jax.jvp(lambda moved: equations(moved, arguments), (solution,), (direction,))[1]
 

@@ -18,7 +18,8 @@ from jax.flatten_util import ravel_pytree
 from jax.tree_util import PyTreeDef
 
 from gelu_scm_jax.numerics.arrays import blank_unless, in_turn, namespace, stop_gradient
-from gelu_scm_jax.support.compilation import Program
+from gelu_scm_jax.support.compilation import LEAN, UNOPTIMIZED, Program
+from gelu_scm_jax.support.tracing import is_traced
 
 T = TypeVar("T")
 
@@ -98,9 +99,9 @@ def _in_turn(function: Callable[..., T], *leaves: jax.Array) -> T:
     return in_turn(function)(*leaves)
 
 
-_any_code = Program(_in_turn, static=1)
-_own_code = Program(_in_turn, name="forward", static=1, optimize=False)
-_reversible = Program(operator.call, name="reverse", static=1, optimize=False)
+_any_code = Program(_in_turn, static=1, options=LEAN)
+_own_code = Program(_in_turn, name="forward", static=1, options=UNOPTIMIZED)
+_reversible = Program(operator.call, name="reverse", static=1, options=UNOPTIMIZED)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -132,12 +133,19 @@ def _reverse_rule(
     function: Callable[..., Any], primals: tuple[Any, ...], tangents: tuple[Any, ...]
 ) -> tuple[Any, Any]:
     values, moving = _reverse(function, *primals), _moving(primals[1:], tangents[1:])
-    # This Jacobian is large, so JAX differentiates it further by itself.
-    jacobian = _reversible(_WithJacobian(function, tuple(moving), forward=False), *primals[1:])[0]
-    rows = zip(jacobian, jax.tree.leaves(values), strict=True)
-    return values, _tangents(
-        values, _product([row * blank_unless(x == x) for row, x in rows], moving)
-    )
+    if is_traced(primals):
+        # Within the caller's own program, only the rows that it asks for should be compiled.
+        leaves = dict(enumerate(primals[1:]))
+
+        def at(point: dict[int, jax.Array]) -> list[jax.Array]:
+            return jax.tree.leaves(jax.jit(function)(*(leaves | point).values()))
+
+        moved = jax.jvp(at, [{i: leaves[i] for i in moving}], [moving])[1]
+    else:
+        with_jacobian = _WithJacobian(function, tuple(moving), forward=False)
+        moved = _product(_reversible(with_jacobian, *primals[1:])[0], moving)
+    pairs = zip(moved, jax.tree.leaves(values), strict=True)
+    return values, _tangents(values, [dot * blank_unless(x == x) for dot, x in pairs])
 
 
 def _moving(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> dict[int, jax.Array]:

@@ -61,8 +61,8 @@ class Piecewise:
         return self.on_panel(field, self.panel(value_of(x)))(x)
 
     def select(self, panels: Array) -> "Piecewise":
-        tables = self.lower, self.upper, self.coefficients, self.excess
-        return Piecewise(*(self.at(table, panels) for table in tables), self.used)
+        names = "lower", "upper", "coefficients", "excess"
+        return replace(self, **{name: self.at(getattr(self, name), panels) for name in names})
 
     def shortened(self, used: Array) -> "Piecewise":
         order = namespace(self).minimum(leading(np.arange(len(self.lower)), used), used - 1)
@@ -115,7 +115,7 @@ def interpolate(
     def record(ledger: _Ledger, lower: Array, upper: Array, live: Array) -> _Ledger:
         values, tolerance = sample(_nodes(lower, upper), arguments)
         series = chebyshev_coefficients(values, axis=1)
-        error = abs(series[:, -2:]).max(axis=1)
+        error = xp.abs(series[:, -2:]).max(axis=1)
         ratio = xp.where(xp.isfinite(error), error / (tolerance + np.finfo(float).tiny), np.inf)
         add = partial(put, start=ledger.count, axis=0)
         return _Ledger(
@@ -134,7 +134,7 @@ def interpolate(
     def sample_two_panels(ledger: _Ledger) -> _Ledger:
         fresh, rough = ledger.count < initial, ledger.live & (ledger.excess > 1)
         # The widest goes first, so that one singular point cannot use up all the panels.
-        widths = (ledger.upper - ledger.lower) / (abs(ledger.upper) + abs(ledger.lower))
+        widths = (ledger.upper - ledger.lower) / (xp.abs(ledger.upper) + xp.abs(ledger.lower))
         worst = xp.where(rough, widths, 0.0).argmax(axis=0)
         ends = xp.stack([ledger.lower, ledger.upper])
         low, high = pick(ends, worst, tuple(batch))

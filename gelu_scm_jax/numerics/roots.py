@@ -18,7 +18,7 @@ _MOST_STEPS = 60
 
 def bracketed_root(
     function: Callable[[Taylor], Taylor],
-    low: Array,
+    low: Array | float,
     high: Array,
     start: Array,
     rising: Array | bool,

@@ -1,6 +1,7 @@
 """The look that all figures share, and how they are saved."""
 
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -65,7 +66,9 @@ def check_image(path: PathLike) -> Path:
 
 def save_figure(figure: Figure, path: PathLike, dpi: int = 200) -> None:
     with atomic(check_image(path)) as draft:
-        figure.savefig(draft, dpi=dpi)
+        # The usual compression of a PNG takes a third of the time that drawing it does.
+        options: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}}
+        figure.savefig(draft, dpi=dpi, **(options if draft.suffix.lower() == ".png" else {}))
     # The layout takes as long as the drawing, and holds for another format too.
     figure.set_layout_engine(None)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gelu_scm_jax.numerics.arrays import Array
 from gelu_scm_jax.results.variables import legend
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def dataset(
-    variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]],
+    variables: Mapping[str, tuple[tuple[str, ...], Array]],
     coordinates: Mapping[str, Any],
     attributes: Mapping[str, Any],
 ) -> "xr.Dataset":

@@ -14,7 +14,7 @@ from gelu_scm_jax.support.errors import INACCURACY_ADVICE, warn
 CONTINUOUS_JUMP = 1e-6
 WEAK_WINDOW = 0.01
 
-Flag = Array | bool
+Flag = Array | bool | np.bool_
 
 
 class _Code(IntEnum):
@@ -50,7 +50,7 @@ CODES: dict[str, type[_Code]] = {"status": Status, "order": Order}
 
 
 def grade(*, valid: Flag = True, found: Flag = True, accurate: Flag, absent: Flag = False) -> Array:
-    """The Status of results. An unusable model comes first, and then a state that does not exist."""
+    """The Status of results. An unusable model comes first, then a state that is absent."""
     xp = namespace(valid, found, accurate, absent)
     status = xp.where(accurate, Status.OK.value, Status.INACCURATE.value)
     status = xp.where(absent, Status.ABSENT.value, xp.where(found, status, Status.FAILED.value))
@@ -82,7 +82,7 @@ def count(status: Array) -> np.ndarray:
 
 def report(status: Array, in_doubt: Flag, kind: str = "result") -> None:
     """Warn of concrete results that failed, are inaccurate or may break replica symmetry."""
-    report_counts(count(status), np.count_nonzero(np.asarray(in_doubt)), kind)
+    report_counts(count(status), int(np.count_nonzero(np.asarray(in_doubt))), kind)
 
 
 def report_counts(counts: np.ndarray, in_doubt: int, kind: str = "result") -> None:

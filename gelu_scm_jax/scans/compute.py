@@ -59,7 +59,7 @@ def _compiled(landscapes: Landscape, alpha: np.ndarray | None) -> Variables:
     backend, models = devices.local_backend(), len(landscapes.K)
     size = backend.group(models)
     groups = [_rows(landscapes, first, models, size) for first in range(0, models, size)]
-    transition, branch = _joined([devices.surveys(backend, group) for group in groups])
+    transition, branch = _joined(on_host([devices.surveys(backend, group) for group in groups]))
     values = {name: value[:models] for name, value in vars(transition).items()}
     if alpha is None:
         return values
@@ -85,7 +85,7 @@ def _runs(
 
 
 def _rows(tree: T, first: int, count: int, slots: int) -> T:
-    """So many rows of each leaf from the first on, where the last of `count` stands for later ones."""
+    """So many rows of each leaf from the first on, filled up with the last of `count`."""
     rows = np.minimum(np.arange(first, first + slots), count - 1)
     return jax.tree.map(lambda leaf: leaf[rows], tree)
 

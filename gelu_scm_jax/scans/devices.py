@@ -21,7 +21,7 @@ from gelu_scm_jax.solvers.symmetric.branch import Branch
 from gelu_scm_jax.solvers.symmetric.core import choose_pieces, survey
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape
 from gelu_scm_jax.solvers.symmetric.states import find_states
-from gelu_scm_jax.support.compilation import Program
+from gelu_scm_jax.support.compilation import LEAN, Program
 
 T = TypeVar("T")
 
@@ -145,7 +145,7 @@ def _equilibria(
     return _on_devices(backend, share, models, runs, live)
 
 
-closed_form_tables = Program(_tables, name="tables", static=2)
-integrated_tables = Program(_tables, static=2)
-surveys = Program(_surveys, name="surveys", static=1)
-equilibria = Program(_equilibria, name="equilibria", static=1)
+closed_form_tables = Program(_tables, name="tables", static=2, options=LEAN)
+integrated_tables = Program(_tables, static=2, options=LEAN)
+surveys = Program(_surveys, name="surveys", static=1, options=LEAN)
+equilibria = Program(_equilibria, name="equilibria", static=1, options=LEAN)

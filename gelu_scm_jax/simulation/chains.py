@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -18,6 +17,7 @@ from gelu_scm_jax.simulation.tasks import (
     draw_training_tasks,
     error_on_fresh_inputs,
 )
+from gelu_scm_jax.support.compilation import Program
 from gelu_scm_jax.theory.matrix import matrix_generalization_error
 from gelu_scm_jax.theory.model import Committee
 
@@ -72,7 +72,7 @@ def run_chains(
     }
 
 
-@jax.jit
+@Program
 def _generalization_errors(table: KernelTable, R: Array, Q: Array) -> Array:
     each = jnp.vectorize(matrix_generalization_error, excluded={0}, signature="(k,m),(k,k)->()")
     return each(table, R, Q)

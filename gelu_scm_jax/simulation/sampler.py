@@ -24,6 +24,7 @@ from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.simulation.network import Lesson, error_on_examples, on_spheres, overlaps
 from gelu_scm_jax.simulation.settings import CHUNK, Settings
+from gelu_scm_jax.support.compilation import Program
 from gelu_scm_jax.support.errors import import_extra
 from gelu_scm_jax.theory.matrix import matrix_generalization_error
 
@@ -151,7 +152,7 @@ def advance(
     )
 
 
-@jax.jit
+@Program
 def _advance(
     chains: Chain, gibbs: Gibbs, tasks: Lesson, warmup: int, plan: tuple[Array, Array, Array]
 ) -> tuple[Chain, Array, dict[str, Array]]:

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
+from gelu_scm_jax.support.compilation import Program
 from gelu_scm_jax.support.errors import import_extra
 
 MAX_R_HAT = 1.1
@@ -21,7 +22,7 @@ class Average:
     r_hat: float
 
 
-@jax.jit
+@Program
 def _diagnostics(series: Float[Array, "dataset chain draw"]) -> tuple[Array, Array]:
     """Effective samples and R̂ of each data set. Chains are cut in two, so that drift shows."""
     diagnostics = import_extra("blackjax", "sampling").diagnostics

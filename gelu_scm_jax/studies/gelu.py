@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -15,7 +15,7 @@ from gelu_scm_jax.results.status import Order
 from gelu_scm_jax.scans import learning_curve, scan
 from gelu_scm_jax.solvers.stability import stability
 from gelu_scm_jax.solvers.symmetric.api import alpha_of_delta, solve, transition
-from gelu_scm_jax.support.compilation import Program
+from gelu_scm_jax.support.compilation import UNOPTIMIZED, Program
 from gelu_scm_jax.theory.model import Committee
 
 GAMMAS = (0.5, 1.0, 2.0, 10.0)
@@ -33,7 +33,7 @@ def activation_table() -> pd.DataFrame:
     )
 
 
-@Program
+@partial(Program, name="shapes", options=UNOPTIMIZED)
 def _shapes(units: list[Activation], x: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
     return [(g(x), jax.vmap(jax.grad(jax.grad(g.__call__)))(x)) for g in units]
 

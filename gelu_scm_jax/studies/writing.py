@@ -27,10 +27,13 @@ _DELEGATED = NAMES[1:3]
 def write_figures(folder: Path) -> Iterator[str]:
     """Yields the name of each figure once its files are written."""
     spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, _become_helper) as helper:
+    helper = ProcessPoolExecutor(1, spawn, _become_helper)
+    try:
         delegated = [helper.submit(_write, name, folder) for name in _DELEGATED]
         yield from (_write(name, folder) for name in NAMES if name not in _DELEGATED)
         yield from (future.result() for future in delegated)
+    finally:
+        helper.shutdown(wait=False, cancel_futures=True)
 
 
 def _become_helper() -> None:

@@ -11,25 +11,33 @@ import sys
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cache as remembered
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jaxlib
 import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.stages import Compiled, Lowered
+from jax.tree_util import PyTreeDef
 
 from gelu_scm_jax.support import cache
 from gelu_scm_jax.support.machine import processor
 from gelu_scm_jax.support.tracing import is_traced
 
 T = TypeVar("T")
+Options = dict[str, Any]
 
-# Before jax 0.11 there is an older code generator, which takes half as long for code that is a
-# fifth slower. Beyond its first level, the optimizer gains nothing on these programs.
-_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+# Options for a CPU. Before jax 0.11 there is an older code generator, which takes half as long for
+# code that is a fifth slower. The optimizer's higher levels gain nothing on the solver.
+_GENERATOR: Options = (
+    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+)
+LEAN = _GENERATOR | {"xla_backend_optimization_level": 1}
+# For a program that runs for less time than the optimizer would.
+UNOPTIMIZED = _GENERATOR | {"xla_backend_optimization_level": 0}
+_KEPT_IN_MEMORY = 64
 
 
 def _source_digest() -> str:
@@ -41,13 +49,21 @@ def _source_digest() -> str:
 _SOURCE = _source_digest()
 
 
+class _Signature(NamedTuple):
+    """All that a compilation depends on, within one process."""
+
+    static: tuple[Hashable, ...]
+    structure: PyTreeDef
+    leaves: tuple[tuple[Any, ...], ...]
+    jax_settings: str
+
+
 class Program(Generic[T]):
     """`jax.jit(function)`, whose compilations for concrete arguments are kept on disk.
 
     A program with a `name` is found by that name and its arguments' structure, without tracing.
     That is only right if it runs none but this package's code. Any other is found by its lowered
-    text. The first `static` arguments are hashable settings, and `optimize=False` suits a program
-    that runs for less time than the optimizer would.
+    text. The first `static` arguments are hashable settings.
     """
 
     def __init__(
@@ -56,15 +72,12 @@ class Program(Generic[T]):
         *,
         name: str | None = None,
         static: int = 0,
-        optimize: bool = True,
+        options: Options | None = None,
     ) -> None:
-        self._function, self._name, self._static = function, name, static
-        self._options: dict[str, Any] = _GENERATOR | {
-            "xla_backend_optimization_level": int(optimize)
-        }
+        self._function, self._name, self._static, self._options = function, name, static, options
         self._jitted = jax.jit(function, static_argnums=range(static))
-        self._ready: dict[Hashable, Compiled] = {}
-        self._locks: dict[Hashable, threading.Lock] = {}
+        self._compiled = lru_cache(_KEPT_IN_MEMORY)(self._load_or_compile)
+        self._lock = threading.RLock()
 
     def __call__(self, *arguments: Any) -> T:
         if is_traced(arguments):
@@ -72,57 +85,58 @@ class Program(Generic[T]):
         return self.prepare(*arguments)(*jax.tree.leaves(arguments[self._static :]))
 
     def prepare(self, *arguments: Any) -> Compiled:
-        """Load or compile the program for arguments like these. It then takes their leaves."""
+        """The program for arguments like these. It takes their leaves."""
         leaves, structure = jax.tree.flatten(arguments[self._static :])
-        settings, types = arguments[: self._static], tuple(map(_type, leaves))
-        signature = settings, structure, types, repr(jax.config.values)
-        if signature not in self._ready:
-            with self._locks.setdefault(signature, threading.Lock()):
-                if signature not in self._ready:
-                    self._ready[signature] = self._obtain(signature, arguments)
-        return self._ready[signature]
+        types, settings = tuple(map(_type, leaves)), repr(jax.config.values)
+        with self._lock:
+            return self._compiled(_Signature(arguments[: self._static], structure, types, settings))
 
-    def _obtain(self, signature: Hashable, arguments: tuple[Any, ...]) -> Compiled:
-        leaves, structure = jax.tree.flatten(arguments[self._static :])
-
-        def flat(*leaves: jax.Array) -> T:
-            return self._function(*arguments[: self._static], *structure.unflatten(leaves))
-
-        @remembered
-        def lowered() -> Lowered:
-            return jax.jit(flat).lower(*leaves)
-
-        if self._name is None:
-            key = repr((_environment(), self._options, lowered().as_text()))
-        else:
-            key = repr((_environment(), self._options, self._name, signature))
-        # Anything may go wrong with a foreign entry, and some programs cannot be stored.
+    def _load_or_compile(self, signature: _Signature) -> Compiled:
+        options = self._options if jax.default_backend() == "cpu" else None
+        lowered = None if self._name else self._lower(signature)
+        identity = repr((self._name, signature)) if lowered is None else lowered.as_text()
+        # The text does not say which Python function a callback calls.
+        lasting = lowered is None or "callback" not in identity
+        key = repr((_environment(), options, identity))
+        # An intact entry may still fail to load, and some programs cannot be stored.
         with suppress(Exception):
-            if (stored := cache.read(key)) is not None:
+            if lasting and (stored := cache.read(key)) is not None:
                 code, device_ids, results = pickle.loads(stored)
                 return deserialize_and_load(
                     code,
-                    jax.tree.structure((tuple(leaves), {})),
-                    results if self._name else lowered().out_tree,
-                    execution_devices=[jax.devices()[index] for index in device_ids],
+                    jax.tree.structure(((0,) * len(signature.leaves), {})),
+                    results if lowered is None else lowered.out_tree,
+                    execution_devices=[d for d in jax.local_devices() if d.id in device_ids],
                 )
-        compiled = lowered().compile(self._options if jax.default_backend() == "cpu" else None)
+        compiled = (lowered or self._lower(signature)).compile(options)
         with suppress(Exception):
-            code, _, results = serialize(compiled)
-            shardings = jax.tree.leaves(compiled.output_shardings)
-            device_ids = sorted({device.id for each in shardings for device in each.device_set})
-            cache.write(key, pickle.dumps((code, device_ids, results if self._name else None)))
+            if lasting and cache.folder():
+                code, _, results = serialize(compiled)
+                shardings = jax.tree.leaves(compiled.output_shardings)
+                device_ids = {device.id for each in shardings for device in each.device_set}
+                cache.write(key, pickle.dumps((code, device_ids, results if self._name else None)))
         return compiled
 
+    def _lower(self, signature: _Signature) -> Lowered:
+        def program(*leaves: jax.Array) -> T:
+            return self._function(
+                *signature.static, *jax.tree.unflatten(signature.structure, leaves)
+            )
 
-def _type(leaf: Any) -> Hashable:
+        abstract = (
+            jax.ShapeDtypeStruct(shape, dtype, sharding=placement, weak_type=weak)
+            for shape, dtype, weak, placement in signature.leaves
+        )
+        return jax.jit(program).lower(*abstract)
+
+
+def _type(leaf: Any) -> tuple[Any, ...]:
     abstract = jax.typeof(leaf)
     placement = leaf.sharding if getattr(leaf, "committed", False) else None
     return abstract.shape, abstract.dtype, abstract.weak_type, placement
 
 
-@remembered
 def _environment() -> tuple[object, ...]:
-    devices = [(device.device_kind, device.client.platform_version) for device in jax.devices()]
+    devices = [(each.device_kind, each.client.platform_version) for each in jax.local_devices()]
     versions = sys.version, np.__version__, jax.__version__, jaxlib.__version__
     return _SOURCE, versions, processor(), devices, os.environ.get("XLA_FLAGS")

@@ -1,4 +1,4 @@
-"""Whether JAX is tracing a call. Public functions ask this once, and the code below them does not."""
+"""Whether JAX is tracing a call. Public functions ask this, and the code below them does not."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

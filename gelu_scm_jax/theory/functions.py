@@ -1,5 +1,7 @@
 """ε_g and βf of the site-symmetric ansatz, as pure functions of R, S and C."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from jax.typing import ArrayLike
@@ -68,9 +70,9 @@ def _checked(model: Committee) -> Ensemble:
     return ensemble
 
 
-def _arrays(**named: ArrayLike | None) -> list[Array | None]:
+def _arrays(**named: ArrayLike | None) -> list[Any]:
     """NaN passes, so that absent states stay absent."""
-    arrays = [v if v is None else numbers(n, v, missing=True) for n, v in named.items()]
+    arrays: list[Any] = [v if v is None else numbers(n, v, missing=True) for n, v in named.items()]
     try:
         np.broadcast_shapes(*map(np.shape, arrays))
     except ValueError:

@@ -113,7 +113,7 @@ def warn_if_inaccurate(table: KernelTable) -> None:
 
 
 def ensemble_of(model: Committee) -> Ensemble:
-    """For calls that rest on the site-symmetric ansatz. Bad traced values make the table invalid."""
+    """For calls that rest on the ansatz. Bad traced values make the table invalid."""
     table = kernel_table(model)
     require_matched(model)
     require_solvable_temperature(model.K, model.beta)

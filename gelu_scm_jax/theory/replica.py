@@ -14,7 +14,7 @@ _SERIES = [(-1) ** n / (n + 1) for n in range(9)]
 def chi_and_W(
     beta: Number, noise_variance: Array, eps_g: Number, fluctuation: Number
 ) -> tuple[Number, Number]:
-    """χ = 1 + β [k̃(1) − k̃(q)] and W = k̃(1) + k̃(q) − 2k̃(Δ) + ν, where `fluctuation` is the bracket."""
+    """χ = 1 + β [k̃(1) − k̃(q)] and W = k̃(1) + k̃(q) − 2k̃(Δ) + ν. `fluctuation` is the bracket."""
     return 1 + fluctuation * beta, 2 * eps_g - fluctuation + noise_variance
 
 
@@ -38,7 +38,7 @@ def entropy(one_minus_q: Number, one_minus_delta_squared: Number) -> Number:
 def _log1p_over(x: Number) -> Number:
     """ln(1 + x)/x, which stays regular as β → 0."""
     xp = namespace(value := value_of(x))
-    small = abs(value) < _SMALL
+    small = xp.abs(value) < _SMALL
     series = polynomial(_SERIES, *variables(xp.where(small, value, 0.0)))
     (y,) = variables(xp.where(small, 1.0, value))
     direct = compose(y, xp.log1p(y.value), 1 / (1 + y.value), -1 / (1 + y.value) ** 2) / y

@@ -122,3 +122,26 @@ def test_a_traced_gamma_gives_the_same_table_and_its_gradient():
         np.testing.assert_allclose(traced, tabulate(scm.gelu(gamma)).panels, rtol=0, atol=1e-11)
         expected = gamma * (2 + gamma**2) * (2 - gamma**2) / (2 * np.pi * (1 + gamma**2) ** 4)
         assert float(slope) == pytest.approx(expected, abs=1e-15)
+
+
+@pytest.mark.parametrize(("gamma", "mu"), [(1, 0.5), (-3, 0.2), (0.01, 2), (8, -1.5), (100, 1e-3)])
+def test_a_shifted_gelu_has_the_table_of_its_gaussian_average(gamma, mu):
+    table, c = tabulate(scm.gelu(gamma, mu), "closed_form"), [-1, -0.99, -0.4, 0.05, 0.7, 0.999, 1]
+    kinks = graded([mu], 0.1 / abs(gamma))
+    expected = [reference_kernel(lambda x: x * ndtr(gamma * (x - mu)), kinks, each) for each in c]
+    assert status_of(table) == scm.Status.OK
+    np.testing.assert_allclose(table(np.array(c)), expected, rtol=0, atol=1e-13)
+
+
+def test_a_shifted_gelu_that_is_nearly_a_step_says_so():
+    statuses = [status_of(tabulate(scm.gelu(gamma, 0.5))) for gamma in (1e3, 1e5)]
+    assert statuses == [scm.Status.OK, scm.Status.INACCURATE]
+
+
+def test_derivatives_in_the_shift_are_right_where_there_is_none():
+    def k(mu):
+        return tabulate(scm.gelu(1.5, mu))(np.array([-0.95, 0.6]))
+
+    values = [k(step) for step in 0.01 * np.arange(-2, 3)]
+    expected = np.dot([-1, 16, -30, 16, -1], values) / (12 * 0.01**2)
+    np.testing.assert_allclose(jax.hessian(k)(0.0), expected, rtol=1e-7, atol=0)

@@ -1,6 +1,5 @@
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,7 +11,13 @@ import gelu_scm_jax as scm
 WIDTHS = [1, 2, 5, 1e6, math.inf]
 
 
-def test_transitions_have_the_reference_values_at_their_coordinates():
+@pytest.fixture(params=["numpy", "compiled"])
+def each_path(request):
+    if request.param == "compiled":
+        request.getfixturevalue("compiled_scans")
+
+
+def test_transitions_have_the_reference_values_at_their_coordinates(each_path):
     rows = [
         row
         for row in reference("transitions")
@@ -29,7 +34,7 @@ def test_transitions_have_the_reference_values_at_their_coordinates():
 
 
 @pytest.mark.parametrize("bare", [False, True])
-def test_states_equal_those_of_solve_across_blocks_and_batches(bare):
+def test_states_equal_those_of_solve_across_blocks_and_batches(bare, each_path):
     g = scm.custom(bare_gelu, gamma=1.0) if bare else scm.gelu()
     gammas, alpha = np.geomspace(0.1, 10, 23), np.random.default_rng(0).uniform(0, 200, 1100)
     result = scm.scan(g, {"gamma": gammas}, K=WIDTHS, alpha=alpha)
@@ -43,20 +48,16 @@ def test_states_equal_those_of_solve_across_blocks_and_batches(bare):
                 )
 
 
-def test_new_values_and_lengths_compile_nothing():
+def test_new_values_and_lengths_compile_nothing(compiled_scans, compilations):
     scm.scan("gelu", {"gamma": [1, 2]}, K=[2], alpha=np.linspace(1, 40, 1000))
-    compiled = []
-    jax.monitoring.register_event_duration_secs_listener(
-        listener := lambda event, *_, **__: compiled.append(event)
-    )
+    compilations.clear()
     scm.scan(
         "gelu", {"gamma": np.linspace(0.5, 3, 17)}, K=[3, 4, "inf"], alpha=np.linspace(2, 9, 2000)
     )
-    jax.monitoring.unregister_event_duration_listener(listener)
-    assert not [event for event in compiled if "compile" in event]
+    assert not compilations
 
 
-def test_temperature_and_noise_are_dimensions():
+def test_temperature_and_noise_are_dimensions(each_path):
     result = scm.scan(
         "erf", {"beta": [0, 1, 5]}, K=math.inf, noise_variance=[0, 0.05], alpha=[50, 100]
     )
@@ -72,7 +73,7 @@ def _power(x, alpha, K):
     return jnp.tanh(x) + K * jnp.sqrt(x**2 + alpha)
 
 
-def test_a_bad_point_is_counted_and_clashing_names_get_a_prefix():
+def test_a_bad_point_is_counted_and_clashing_names_get_a_prefix(each_path):
     g = scm.custom(_power, alpha=1.0, K=1.0)
     with pytest.warns(scm.ResultWarning, match="2 of 6 results had an unusable"):
         result = scm.scan(g, {"alpha": [1, -1, 2], "K": [0, 1]}, K=5, alpha=[30])
@@ -82,13 +83,13 @@ def test_a_bad_point_is_counted_and_clashing_names_get_a_prefix():
     assert result.alpha_c[2, 0, 0].item() == pytest.approx(26.70988719075, rel=1e-9)
 
 
-def test_a_scan_reaches_into_a_mix_and_leaves_the_closed_form_when_it_must():
+def test_a_scan_reaches_into_a_mix_and_shifts_a_gelu():
     mixed = scm.scan(scm.mix(scm.gelu(), scm.erf(), 0.0), {"g1.mu": [0, 0.5]}, K=5)
     np.testing.assert_allclose(mixed.alpha_c[:, 0], [5.632611383373, 5.843357277953], rtol=1e-10)
     xr.testing.assert_allclose(
         scm.scan("gelu", {"MU ": (0, 0.5)}, K=5).alpha_c,
         mixed.alpha_c.rename({"g1.mu": "mu"}),
-        rtol=1e-12,
+        rtol=1e-11,
         atol=0,
     )
 

@@ -26,6 +26,7 @@ from gelu_scm_jax.networks.training.loop import (
     train_epoch,
 )
 from gelu_scm_jax.networks.training.presets import Problem
+from gelu_scm_jax.support.compilation import Program
 from gelu_scm_jax.support.files import atomic
 from gelu_scm_jax.support.version import __version__
 
@@ -87,7 +88,7 @@ def epochs_of(
         yield learners.params, losses
 
 
-@jax.jit
+@Program
 def _evaluate(network: Network, params: Layers, examples: Examples) -> dict[str, Array]:
     def one(layers: Layers) -> dict[str, Array]:
         def score(example: Examples) -> dict[str, Array]:

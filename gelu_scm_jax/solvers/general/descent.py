@@ -13,6 +13,7 @@ from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.solvers.general import lbfgs
 from gelu_scm_jax.solvers.general.polish import GRADIENT_TOLERANCE, Evaluation, evaluate
 from gelu_scm_jax.solvers.general.space import Surface, free_objective, to_overlaps
+from gelu_scm_jax.support.compilation import Program
 from gelu_scm_jax.theory.matrix import Shape
 
 # Steps between two looks at which starts are done.
@@ -54,10 +55,10 @@ def descend(
         rounds[fresh] = idle[fresh] = 0
         lowest_value[fresh] = lowest_gradient[fresh] = np.inf
 
-        state, steps = _lbfgs_round(
-            state, fresh, starts[owner], surface.table, surface.alpha, rounding, surface.shape
+        state, visited = _lbfgs_round(
+            surface.shape, state, fresh, starts[owner], surface.table, surface.alpha, rounding
         )
-        steps, value = np.asarray(steps), np.asarray(state.value)
+        steps, value = np.asarray(visited), np.asarray(state.value)
         gradient = np.abs(np.asarray(state.gradient)).max(axis=1)
         rounds += 1
         improved = (value < lowest_value - rounding) | (gradient < lowest_gradient / 2)
@@ -82,15 +83,15 @@ def descend(
 _begin = jax.jit(jax.vmap(lbfgs.begin))
 
 
-@partial(jax.jit, static_argnames="shape")
+@partial(Program, static=1)
 def _lbfgs_round(
+    shape: Shape,
     state: lbfgs.Descent,
     fresh: Array,
     starts: Array,
     table: KernelTable,
     alpha: Array,
     rounding: Array,
-    shape: Shape,
 ) -> tuple[lbfgs.Descent, Array]:
     def objective(free: Array) -> Array:
         return free_objective(free, table, alpha, shape)

@@ -17,8 +17,8 @@ from gelu_scm_jax.theory.matrix import Shape, matrix_entropy, overlap_error, pac
 GRADIENT_TOLERANCE = 1e-9
 _EPSILON = np.finfo(float).eps
 _MOST_STEPS = 100
-# After a step the damping falls by the first factor. Once it exceeds every eigenvalue by the second,
-# the step is a very short one along the gradient, and there is nothing left to try.
+# After a step the damping falls by the first factor. Once it exceeds every eigenvalue by the
+# second, the step is a very short one along the gradient, and there is nothing left to try.
 _RELIEF, _OVERDAMPED = 10, 100
 
 

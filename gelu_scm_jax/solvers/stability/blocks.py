@@ -20,8 +20,8 @@ from gelu_scm_jax.theory.symmetric import finite_width
 
 # The entropy's softest curvature is known to this relative precision.
 _RESOLUTION = 1e-11
-# Below this size an eigenvalue of A has lost digits to cancellation. Its value at a stationary point
-# is taken instead if the two agree to the second number, far above the rounding of the overlaps.
+# Below this size an eigenvalue of A has lost digits to cancellation. Its value at a stationary
+# point is taken instead if the two agree to the second number, which is far above rounding.
 _SMALL, _AGREEMENT = 1e-2, 1e-10
 
 # A weight and a row, for the form weight · (row · x)². A plain 0 in a row is skipped.

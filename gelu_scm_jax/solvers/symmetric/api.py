@@ -1,5 +1,7 @@
 """States and transitions of the site-symmetric ansatz."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from jax.typing import ArrayLike
@@ -47,11 +49,11 @@ def alpha_of_delta(model: Committee, delta: ArrayLike) -> jax.Array:
     if not is_traced(model.K) and model.K == 1:
         raise InputError("Δ = R − S has no meaning at K = 1; use solve for R.")
     alpha, status = choose(delta < 0, *(solver.alpha_of(delta, side) for side in (-1.0, 1.0)))
-    _warn(status, np.False_)
+    _warn(status, np.zeros((), bool))
     return to_jax(alpha * blank_unless(status != Status.ABSENT))
 
 
-def _array(name: str, value: ArrayLike, **limits: float) -> Array:
+def _array(name: str, value: ArrayLike, **limits: Any) -> Array:
     checked = numbers(name, value, **limits)
     if np.size(checked) > MAX_VALUES:
         raise InputError(f"{name} may hold {MAX_VALUES:,} values here; use scan for more.")

@@ -42,7 +42,7 @@ from gelu_scm_jax.solvers.symmetric.onset import (
     moving_values,
 )
 from gelu_scm_jax.solvers.symmetric.states import Choice, Located, describe, find_states, locate
-from gelu_scm_jax.support.compilation import Program
+from gelu_scm_jax.support.compilation import LEAN, UNOPTIMIZED, Program
 from gelu_scm_jax.support.tracing import is_traced
 from gelu_scm_jax.theory.functions import per_unit
 from gelu_scm_jax.theory.model import Committee, Ensemble, ensemble_of
@@ -127,7 +127,8 @@ class Solver:
 def solver_of(model: Committee) -> Solver:
     """Calls with one traced model share a solver, since XLA would not merge their loops."""
     solver = Solver(ensemble_of(model))
-    if not is_traced(model):
+    # A survey made in an inner trace is never used outside it, but it would be reported as a leak.
+    if not is_traced(model) or jax.config.values["jax_check_tracer_leaks"]:
         return solver
     from jax.extend.core import get_opaque_trace_state
 
@@ -141,8 +142,8 @@ def solver_of(model: Committee) -> Solver:
 _shared_solvers: WeakKeyDictionary[Committee, tuple[object, Solver]] = WeakKeyDictionary()
 _surveys_so_far: Counter[type] = Counter()
 _traced_survey = jax.jit(batched_natively(survey))
-_compiled_survey = Program(survey, name="survey", optimize=False)
-_compiled_states = Program(find_states, name="states")
+_compiled_survey = Program(survey, name="survey", options=UNOPTIMIZED)
+_compiled_states = Program(find_states, name="states", options=LEAN)
 _describe = jax.jit(describe)
 
 

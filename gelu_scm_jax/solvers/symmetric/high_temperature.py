@@ -40,8 +40,8 @@ class HighTemperature(Landscape):
         spread = x.spread * ~single + learned * single
         R, mean = value_of(delta + S), value_of(x.mean)
         to_edge = (1 - 1 / K) * missing + xp.where(self.side > 0, mean, 2 - mean) / K
-        to_edge = xp.where(R * self.side > 0, to_edge, 1 - abs(R))
-        gaps = [to_edge, 1 - abs(value_of(S)), 1 - abs(value_of(C))]
+        to_edge = xp.where(R * self.side > 0, to_edge, 1 - xp.abs(R))
+        gaps = [to_edge, 1 - xp.abs(value_of(S)), 1 - xp.abs(value_of(C))]
         return Overlaps(delta + S, S, C, x.mean, spread, room), gaps
 
     def _error(self, at: Overlaps, gaps: list[Array], a1: Array) -> Number:

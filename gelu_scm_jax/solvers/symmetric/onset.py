@@ -95,7 +95,8 @@ def _values(landscape: Landscape, marks: Landmarks) -> tuple[Critical, Array]:
     # Measured from α_d, which is known to more digits, the three keep their order.
     rises = xp.maximum(inverse_alpha - inverse_alpha[2], 0.0)
     jump = xp.where(landscape.specializes, landscape.delta(crossing), 0.0)
-    return Critical(*reciprocal(landscape, rises + onset), jump), inverse_alpha[2] - onset
+    alpha_s, alpha_c, alpha_d = reciprocal(landscape, rises + onset)
+    return Critical(alpha_s, alpha_c, alpha_d, jump), inverse_alpha[2] - onset
 
 
 def _conditions(unknowns: Sequence[Array], marks: Landmarks) -> list[Array]:
@@ -107,18 +108,18 @@ def _conditions(unknowns: Sequence[Array], marks: Landmarks) -> list[Array]:
 
 
 def inverse_alpha_d(landscape: Landscape, x: Point, reached: Array) -> Array:
-    """Where the curvature in Δ vanishes at the bifurcation x, to full precision. 0 if not reached."""
+    """Where the curvature in Δ vanishes at the bifurcation x; 0 if that was not reached."""
     xp = namespace(landscape, x)
     # With no linear part that point is exactly R = S = C = 0, whose coordinates are all 1.
     moved = reached & ((landscape.linear_part > 0) | xp.isinf(landscape.K))
     gap, mean, spread = (xp.where(moved, each, 1.0) for each in x)
-    energy, entropy = landscape.energy_and_entropy(Point(*variables(gap), mean, spread))
+    energy, entropy = landscape.energy_and_entropy(Point(variables(gap)[0], mean, spread))
     return xp.where(reached, energy.bend() / entropy.bend(), 0.0)
 
 
 def reciprocal(landscape: Landscape, inverse_alpha: Array) -> Array:
     xp = namespace(inverse_alpha)
-    never = (abs(inverse_alpha) < _NEVER * landscape.negligible) | ~landscape.specializes
+    never = (xp.abs(inverse_alpha) < _NEVER * landscape.negligible) | ~landscape.specializes
     return xp.where(never, np.inf, 1 / xp.where(never, 1.0, inverse_alpha))
 
 
@@ -127,7 +128,7 @@ def find_transition(landscape: Landscape, branch: Branch, marks: Landmarks) -> T
     values, mismatch = _values(landscape, marks)
     # Without a₂, Δ = 0 stays stable at K = ∞, wherever the barrier ends.
     known = marks.whole | (xp.isinf(landscape.K) & ~landscape.is_quadratic) | ~specializes
-    agrees = known & (values.alpha_d > 0) & (abs(mismatch) <= _AGREEMENT / values.alpha_s)
+    agrees = known & (values.alpha_d > 0) & (xp.abs(mismatch) <= _AGREEMENT / values.alpha_s)
     # A branch that starts unstable has to cross the unspecialized state somewhere.
     crosses = marks.roots[1] < 1
     complete = branch.resolved & agrees & (crosses | ~branch.starts_unstable)

@@ -45,7 +45,7 @@ def best_unspecialized(
     landscape: Landscape, weights: Weights, starts: Array, sketch: Sketch | None
 ) -> Solution:
     """The state at Δ = 0 that the first `starts` guesses find, at each of the weights."""
-    alpha = weights[0] / weights[1]
+    alpha = namespace(weights).asarray(weights[0] / weights[1])
 
     def attempt(index: Array | int) -> tuple[Solution, Point, Array]:
         start = landscape.unspecialized_start(alpha, index)
@@ -66,7 +66,7 @@ def keep_lowest(
     nothing: T,
     counts: Array,
 ) -> T:
-    """The lowest of attempt(index) → (result, its point, whether it was found). The first wins ties."""
+    """The lowest of attempt(index) → (result, its point, found). The first wins ties."""
     xp, count = namespace(landscape, counts), counts.max(initial=0)
 
     def step(index: Array | int, best: tuple[T, Array]) -> tuple[T, Array]:
