@@ -44,9 +44,13 @@ def power_coefficients(values: Array, axis: int = -1) -> Array:
     return in_powers(chebyshev_coefficients(values, axis), axis)
 
 
-def values_at(points: np.ndarray, coefficients: Array, axis: int) -> Array:
-    """Polynomials whose powers run along `axis`, all at the same points t, which take its place."""
-    return _along(np.vander(points, coefficients.shape[axis], increasing=True), coefficients, axis)
+def derivative_at_nodes(values: Array, axis: int) -> Array:
+    """The interpolant's slope in t at the Chebyshev nodes, from its values there."""
+    count = values.shape[axis]
+    slopes = chebyshev.chebvander(chebyshev_nodes(count), count - 2) @ chebyshev.chebder(
+        np.eye(count)
+    )
+    return _along(slopes, chebyshev_coefficients(values, axis), axis)
 
 
 @cache

@@ -20,10 +20,7 @@ from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
 from gelu_scm_jax.solvers.symmetric.unspecialized import Sketch, sketch_unspecialized
 
 MAX_FOLDS = 7
-# Closer than this to z = 1, the error of Maxwell's rule for a parabola, of order (1 − z)², is below
-# that of the advantage's root.
-TINY = 5e-6
-# The slope of 1/α is right to about 1e-11, so a fold closer than this to z = 1 may be rounding.
+# The slope of 1/α is right to about 1e-11, so a root closer than this to z = 1 may be rounding.
 _RESOLUTION = 3e-9
 # These hold GELU up to γ = 2 without a split.
 _EDGES = np.array([0, 0.25, 0.5, 0.65, 0.78, 0.9, 1.1])
@@ -99,7 +96,7 @@ def tabulate_branch(landscape: Landscape) -> Branch:
     folds = _roots(fold_condition(fields), 0, knots)
     crossings = _roots(fields, nodes.ADVANTAGE, knots)
     folds = xp.where(folds < reach - _RESOLUTION, folds, reach)
-    crossings = xp.where(crossings < xp.minimum(1 - TINY, reach - _RESOLUTION), crossings, 1.0)
+    crossings = xp.where(crossings < reach - _RESOLUTION, crossings, 1.0)
     too_many = (folds[-1] < reach) | (crossings[-1] < 1)
     resolved = ~(followed & (excess > 1)).any(axis=0) & ~too_many
     ends = xp.concatenate([xp.zeros_like(folds[:1]), folds[:-1], reach[None]])

@@ -4,9 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gelu_scm_jax.numerics.arrays import Array, leading, namespace
+from gelu_scm_jax.numerics.arrays import Array, leading, namespace, shared
 from gelu_scm_jax.numerics.implicit import implicit
-from gelu_scm_jax.numerics.piecewise import Piecewise, Points, Values, refitted
+from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, Points, Values, refitted
+from gelu_scm_jax.numerics.polynomials import (
+    chebyshev_nodes,
+    derivative_at_nodes,
+    gauss_legendre,
+    power_coefficients,
+)
+from gelu_scm_jax.numerics.taylor import polynomial
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
 from gelu_scm_jax.solvers.symmetric.relaxation import relax
 from gelu_scm_jax.solvers.symmetric.unspecialized import Sketch, best_unspecialized
@@ -47,7 +54,7 @@ def sample_branch(z: Points, arguments: tuple[Landscape, Sketch | None]) -> tupl
     start, guess = landscape.branch_start(gap)
     own = relax(landscape, start, (1.0, guess), needed & (gap > 0), balance=True)
     rival = best_unspecialized(landscape, (1.0, own.weight), rivals * own.converged, sketch)
-    advantage, size = _advantage(landscape, own.x, rival.x, own.weight)
+    advantage, size = _advantage(landscape, z, own.x, rival.x, own.weight)
     advantage, size = xp.where(rivals > 0, advantage, 0.0), xp.where(rivals > 0, size, 0.0)
     values = xp.stack(
         [
@@ -79,14 +86,34 @@ def sample_branch(z: Points, arguments: tuple[Landscape, Sketch | None]) -> tupl
 
 
 def _advantage(
-    landscape: Landscape, x: Point, rival: Point, inverse_alpha: Array
+    landscape: Landscape, z: Points, x: Point, rival: Point, inverse_alpha: Array
 ) -> tuple[Array, Array]:
     """The advantage, and the size of the terms that cancel in it."""
-    both = Point(*map(namespace(x).stack, zip(x, rival, strict=True)))
-    energy, entropy = landscape.energy_and_entropy(both)
+    xp = namespace(x)
+    energy, entropy = landscape.energy_and_entropy(
+        Point(*map(xp.stack, zip(x, rival, strict=True)))
+    )
     heights = energy - inverse_alpha * entropy
-    size = abs(energy[1]) + abs(inverse_alpha * entropy[1])
-    return (heights[0] - heights[1]) / (1 - x.gap) ** 3, size
+    direct = (heights[0] - heights[1]) / (1 - x.gap) ** 3
+    integrated = _by_equal_areas(z, inverse_alpha, entropy[0] - entropy[1])
+    return xp.where(z[-1] > 1, integrated, direct), abs(energy[1]) + abs(inverse_alpha * entropy[1])
+
+
+def _by_equal_areas(z: Points, inverse_alpha: Array, entropy_gain: Array) -> Array:
+    """The advantage on the panel around z = 1, where a difference of order Δ³ would lose its digits.
+
+    At a stationary point d(βf/αK) = −(s/K) d(1/α), so the difference is an integral from z = 1.
+    """
+    t = leading(chebyshev_nodes(NODES), z[0])
+    scale = (t[-1] - t[0]) / (z[-1] - z[0])
+    slope = derivative_at_nodes(inverse_alpha, axis=0) * scale
+    integrand = power_coefficients(shared(entropy_gain / (1 - z) ** 2 * slope), axis=0)
+    # With the weight share², this many nodes are exact for the panel's polynomials.
+    shares, weights = gauss_legendre(np.array([0.0, 1.0]), NODES // 2 + 1)
+    along = polynomial(
+        namespace(z).unstack(integrand), t + (1 - leading(shares, z)) * (1 - z) * scale
+    )
+    return namespace(z).tensordot(weights * shares**2, along, 1) / (1 + z) ** 3
 
 
 def following(landscape: Landscape, panels: Piecewise, *, rivals: bool) -> Piecewise:
@@ -104,7 +131,7 @@ def following(landscape: Landscape, panels: Piecewise, *, rivals: bool) -> Piece
         start = z * z * values[RIVAL_SPREAD], values[RIVAL_MEAN]
         spread, mean = implicit(_at_zero, start, (landscape, inverse_alpha))
         x, rival = point_at(z, *values[:INVERSE_ALPHA]), Point(xp.ones_like(z), mean, spread)
-        values[ADVANTAGE] = _advantage(landscape, x, rival, inverse_alpha)[0]
+        values[ADVANTAGE] = _advantage(landscape, z, x, rival, inverse_alpha)[0]
     return refitted(panels, xp.stack(values))
 
 

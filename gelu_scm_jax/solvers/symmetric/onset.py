@@ -21,7 +21,7 @@ from gelu_scm_jax.numerics.taylor import variables
 from gelu_scm_jax.results.records import Transition
 from gelu_scm_jax.results.status import classify, grade, is_usable
 from gelu_scm_jax.solvers.symmetric import nodes
-from gelu_scm_jax.solvers.symmetric.branch import TINY, Branch, fold_condition, read
+from gelu_scm_jax.solvers.symmetric.branch import Branch, fold_condition, read
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
 from gelu_scm_jax.solvers.symmetric.unspecialized import best_unspecialized
 
@@ -36,7 +36,6 @@ class Landmarks(NamedTuple):
     """Where the branch has α_s, α_c and α_d, in this order, each with the panel that holds it."""
 
     roots: Float[Array, "3 *batch"]  # in z. One that equals 1 is the bifurcation, and stays there
-    is_fold: Bool[Array, "3 *batch"]  # or else a crossing
     panels: Piecewise
     whole: Bool[Array, "*batch"]  # whether the branch was followed to the bifurcation
 
@@ -56,20 +55,10 @@ def find_landmarks(branch: Branch) -> Landmarks:
         return fields.at(z, xp.where(possible, inverse_alpha, -np.inf).argmax(axis=0))
 
     folds = xp.where(branch.ends[1:] < branch.reach, branch.ends[1:], 1.0)
-    last_fold = fields.at(folds, xp.maximum(branch.folds - 1, 0))
-    # Without a crossing of its own, the branch takes over at the bifurcation or just beside it.
-    local = xp.where(branch.starts_unstable & (last_fold > 1 - TINY), _maxwell(last_fold), 1.0)
-    crossings = xp.concatenate([local[None], branch.crossings])
-    crossing = earliest(crossings, (crossings < 1) | (crossings == local))
-    tiny, true = crossing == local, xp.ones_like(whole)
-    root = xp.where(tiny & (local < 1), last_fold, crossing)
-    roots = xp.stack([earliest(folds, true), root, xp.ones_like(root)])
-    return Landmarks(roots, xp.stack([true, tiny, true]), fields.select(fields.panel(roots)), whole)
-
-
-def _maxwell(fold: Array) -> Array:
-    """For a parabola α(Δ), the jump is 4/3 of the fold's Δ."""
-    return 1 - (1 - fold) * 4 / 3
+    # Without a crossing, the branch takes over at the bifurcation.
+    crossing = earliest(branch.crossings, (branch.crossings < 1) | (branch.crossings[0] == 1))
+    roots = xp.stack([earliest(folds, xp.ones_like(whole)), crossing, xp.ones_like(crossing)])
+    return Landmarks(roots, fields.select(fields.panel(roots)), whole)
 
 
 def moving_values(arguments: tuple[Landscape, Landmarks]) -> Critical:
@@ -85,9 +74,7 @@ def moving_values(arguments: tuple[Landscape, Landmarks]) -> Critical:
 
 def _values(landscape: Landscape, marks: Landmarks) -> tuple[Critical, Array]:
     """The three α and the jump, and by how much the table misses 1/α_d."""
-    xp, roots, own = namespace(landscape, marks), marks.roots, leading(np.arange(3), marks.whole)
-    z = xp.stack([roots[0], xp.where(marks.is_fold[1], _maxwell(roots[1]), roots[1]), roots[2]])
-
+    xp, z, own = namespace(landscape, marks), marks.roots, leading(np.arange(3), marks.whole)
     x, inverse_alpha = read(marks.panels, z, own)
     inverse_alpha = xp.where((z < 1) | marks.whole, inverse_alpha, 0.0)
     crossing, bifurcation = (Point(*(each[i] for each in x)) for i in (1, 2))
@@ -104,7 +91,7 @@ def _conditions(unknowns: Sequence[Array], marks: Landmarks) -> list[Array]:
     (z,), xp, own = unknowns, namespace(marks), leading(np.arange(3), marks.whole)
     slope = fold_condition(marks.panels).on_panel(0, own)(z)
     advantage = marks.panels.on_panel(nodes.ADVANTAGE, own)(z)
-    return [xp.where(marks.roots < 1, xp.where(marks.is_fold, slope, advantage), z - 1)]
+    return [xp.where(marks.roots < 1, xp.where(own == 0, slope, advantage), z - 1)]
 
 
 def inverse_alpha_d(landscape: Landscape, x: Point, reached: Array) -> Array:

@@ -116,5 +116,5 @@ def test_the_scaled_coordinates_give_the_general_free_energy(K, side):
     for x in np.random.default_rng(K).uniform([0.3, 0.3, 0.05], [1, 0.9, 0.6], (10, 3)):
         at = landscape.observables(Point(*x))
         R, Q = np.where(np.eye(K), at["R"], at["S"]), np.where(np.eye(K), 1, at["C"])
-        expected = scm.full_free_energy(model, 6.0, R, Q) / K
+        expected = float(scm.full_free_energy(model, 6.0, R, Q)) / K
         assert landscape.height(Point(*x), (6.0, 1.0)) == pytest.approx(expected, rel=1e-13, abs=0)
