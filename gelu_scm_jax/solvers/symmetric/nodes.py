@@ -100,7 +100,7 @@ def _advantage(
 
 
 def _by_equal_areas(z: Points, inverse_alpha: Array, entropy_gain: Array) -> Array:
-    """The advantage on the panel around z = 1, where a difference of order Δ³ would lose its digits.
+    """The advantage on the panel around z = 1, where a difference of order Δ³ loses its digits.
 
     At a stationary point d(βf/αK) = −(s/K) d(1/α), so the difference is an integral from z = 1.
     """

@@ -12,7 +12,7 @@ def test_transition(row):
     onset = scm.transition(scm.Committee(row["activation"], row["K"]))
     for name in ("alpha_s", "alpha_c", "alpha_d"):
         assert getattr(onset, name) == pytest.approx(row[name], rel=1e-11, abs=0)
-    assert onset.jump == pytest.approx(row["jump"], rel=0, abs=1e-9)
+    assert onset.jump == pytest.approx(row["jump"], rel=0, abs=1e-10)
     window = (row["alpha_d"] - row["alpha_s"]) / row["alpha_c"]
     expected = "discontinuous" if window > 0.01 else "weakly_discontinuous"
     assert str(scm.Order(int(onset.order))) == ("continuous" if row["jump"] < 1e-6 else expected)
