@@ -55,8 +55,10 @@ def find_landmarks(branch: Branch) -> Landmarks:
         return fields.at(z, xp.where(possible, inverse_alpha, -np.inf).argmax(axis=0))
 
     folds = xp.where(branch.ends[1:] < branch.reach, branch.ends[1:], 1.0)
-    # Without a crossing, the branch takes over at the bifurcation.
-    crossing = earliest(branch.crossings, (branch.crossings < 1) | (branch.crossings[0] == 1))
+    # A branch that starts stable takes over at the bifurcation, unless a distant piece is earlier.
+    # The last of the crossings is padding, and stands for that point.
+    at_onset = ~branch.starts_unstable | (branch.crossings[0] == 1)
+    crossing = earliest(branch.crossings, (branch.crossings < 1) | at_onset)
     roots = xp.stack([earliest(folds, xp.ones_like(whole)), crossing, xp.ones_like(crossing)])
     return Landmarks(roots, fields.select(fields.panel(roots)), whole)
 
@@ -73,7 +75,7 @@ def moving_values(arguments: tuple[Landscape, Landmarks]) -> Critical:
 
 
 def _values(landscape: Landscape, marks: Landmarks) -> tuple[Critical, Array]:
-    """The three α and the jump, and by how much the table misses 1/α_d."""
+    """The three α and the jump, and by how much the table misses 1/α_d or puts α_c beyond it."""
     xp, z, own = namespace(landscape, marks), marks.roots, leading(np.arange(3), marks.whole)
     x, inverse_alpha = read(marks.panels, z, own)
     inverse_alpha = xp.where((z < 1) | marks.whole, inverse_alpha, 0.0)
@@ -83,7 +85,8 @@ def _values(landscape: Landscape, marks: Landmarks) -> tuple[Critical, Array]:
     rises = xp.maximum(inverse_alpha - inverse_alpha[2], 0.0)
     jump = xp.where(landscape.specializes, landscape.delta(crossing), 0.0)
     alpha_s, alpha_c, alpha_d = reciprocal(landscape, rises + onset)
-    return Critical(alpha_s, alpha_c, alpha_d, jump), inverse_alpha[2] - onset
+    mismatch = xp.maximum(xp.abs(inverse_alpha[2] - onset), inverse_alpha[2] - inverse_alpha[1])
+    return Critical(alpha_s, alpha_c, alpha_d, jump), mismatch
 
 
 def _conditions(unknowns: Sequence[Array], marks: Landmarks) -> list[Array]:
@@ -115,7 +118,7 @@ def find_transition(landscape: Landscape, branch: Branch, marks: Landmarks) -> T
     values, mismatch = _values(landscape, marks)
     # Without a₂, Δ = 0 stays stable at K = ∞, wherever the barrier ends.
     known = marks.whole | (xp.isinf(landscape.K) & ~landscape.is_quadratic) | ~specializes
-    agrees = known & (values.alpha_d > 0) & (xp.abs(mismatch) <= _AGREEMENT / values.alpha_s)
+    agrees = known & (values.alpha_d > 0) & (mismatch <= _AGREEMENT / values.alpha_s)
     # A branch that starts unstable has to cross the unspecialized state somewhere.
     crosses = marks.roots[1] < 1
     complete = branch.resolved & agrees & (crosses | ~branch.starts_unstable)

@@ -141,6 +141,19 @@ def test_jumps_are_counted_as_on_the_convex_hull(high, count):
     assert scm.transition(model).n_transitions == 1 + later_jumps == count
 
 
+def test_a_continuous_onset_comes_first_although_a_distant_state_crosses_later():
+    series = np.array([0, 1, 1, 0, 0, 0, 0, 0, 1.6])
+    model = scm.Committee(scm.custom(hermite_sum, weights=np.sqrt(series)), math.inf)
+    onset = scm.transition(model)
+    assert (onset.order, onset.jump, onset.n_transitions) == (scm.Order.CONTINUOUS, 0, 2)
+    assert onset.alpha_c == pytest.approx(1 / 2, rel=1e-12, abs=0)
+    # The distant minimum is above Δ = 0 when it appears, so the branch does cross there.
+    delta = np.linspace(0.6, 0.99, 400)
+    alpha = np.asarray(scm.alpha_of_delta(model, delta))
+    at_fold = scm.free_energy_per_unit(model, alpha.min(), [delta[alpha.argmin()], 0], 0, 0)
+    assert at_fold[0] > at_fold[1]
+
+
 def _bumpy(x, high):
     return wavy_gelu(x) + high * jnp.cos(16 * x)
 
