@@ -1,6 +1,6 @@
 """A million equilibrium states beside SciPy and the floor, then scaling and memory.
 
-python benchmarks/scan.py [speed] [scaling] [memory]      (by default all)
+python benchmarks/scan.py [speed] [scaling] [store] [memory]      (by default all)
 """
 
 import itertools
@@ -125,6 +125,14 @@ def scaling() -> None:
     print(f"Compilations for these grids: {sum('backend_compile' in event for event in events)}")
 
 
+def store() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        stored = timed(lambda: states(scm.gelu(), store=f"{folder}/scan.zarr", overwrite=True))[1]
+    kept = timed(lambda: states(scm.gelu()))[1]
+    rows = [["in memory", kept, 1], ["to a store", stored, stored / kept]]
+    print_table(["10⁶ points", "s", "ratio"], rows, digits=3)
+
+
 def _store(count: int) -> None:
     """Runs in a process of its own, and prints that process's peak memory."""
     with tempfile.TemporaryDirectory() as folder:
@@ -148,7 +156,7 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--store"]:
         _store(int(sys.argv[2]))
         sys.exit()
-    parts = {part.__name__: part for part in (speed, scaling, memory)}
+    parts = {part.__name__: part for part in (speed, scaling, store, memory)}
     print(f"jax {jax.__version__}, {jax.devices()[0].device_kind}, {usable_cores()} cores")
     for name in sys.argv[1:] or parts:
         print()

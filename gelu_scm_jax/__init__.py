@@ -20,11 +20,11 @@ from gelu_scm_jax.activations import (
 )
 from gelu_scm_jax.kernels import hermite_coefficients, kernel, kernel_error
 from gelu_scm_jax.results.files import load, save
-from gelu_scm_jax.results.records import State, Transition
+from gelu_scm_jax.results.records import State, StationaryPoint, Transition
 from gelu_scm_jax.results.status import Order, Status
 from gelu_scm_jax.scans import learning_curve, scan
 from gelu_scm_jax.simulation import simulate
-from gelu_scm_jax.solvers.general.search import StationaryPoint, search
+from gelu_scm_jax.solvers.general.search import search
 from gelu_scm_jax.solvers.stability import Stability, stability
 from gelu_scm_jax.solvers.symmetric.api import alpha_of_delta, solve, transition
 from gelu_scm_jax.solvers.symmetric.profile import free_energy_profile

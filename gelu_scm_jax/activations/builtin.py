@@ -13,6 +13,8 @@ from gelu_scm_jax.activations.base import Activation, Formula, Kinks, declared_k
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
 
+MAX_DEPTH = 50
+
 
 def _builtin(name: str, fn: Callable[..., Array], kinks: Kinks = (), **values: Any) -> Activation:
     parameters = {key: numbers(key, value) for key, value in values.items()}
@@ -122,11 +124,18 @@ def _mix_kinks(g1: Activation, g2: Activation, weight: Array) -> Array:
     return jnp.concatenate([declared_kinks(g1), declared_kinks(g2)])
 
 
+def _depth(g: Activation) -> int:
+    parts = [part for part in g.parameters.values() if isinstance(part, Activation)]
+    return 1 + max(map(_depth, parts)) if parts else 0
+
+
 def mix(g1: Activation, g2: Activation, weight: ArrayLike = 0.5) -> Activation:
     """(1 − weight) g1 + weight g2."""
     for part in (g1, g2):
         if not isinstance(part, Activation):
             raise InputError(f"mix takes activations, not {part!r}; wrap it in activation(...).")
+    if max(map(_depth, (g1, g2))) >= MAX_DEPTH:
+        raise InputError(f"A mix may be nested {MAX_DEPTH} deep; write a deeper one as a function.")
     blend = _builtin("mix", _mix, _mix_kinks, weight=weight)
     return Activation(blend.formula, {"g1": g1, "g2": g2, **blend.parameters})
 

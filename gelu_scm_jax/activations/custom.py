@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 
 from gelu_scm_jax.activations.base import Activation, Formula, argument_name, declared_kinks
-from gelu_scm_jax.activations.fingerprint import TracedConstant, fingerprint
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
+from gelu_scm_jax.support.fingerprint import TracedConstant, fingerprint
 from gelu_scm_jax.support.tracing import is_traced, outside_trace
 
 _PROBES = np.linspace(-12.0, 12.0, 97)
@@ -167,3 +167,15 @@ def _check_values(g: Activation) -> None:
         raise InputError(
             f"{name} has no finite variance: it is infinite or overflows at x = {where:g}."
         )
+
+
+def is_builtin(g: Activation) -> bool:
+    """Whether g's spec says all that there is to know about it."""
+    parts = [part for part in g.parameters.values() if isinstance(part, Activation)]
+    return g.formula.builtin and all(map(is_builtin, parts))
+
+
+def identity(g: Activation) -> list[Any]:
+    """Changes with anything that g computes, and is the same in every process."""
+    parts = [identity(part) for part in g.parameters.values() if isinstance(part, Activation)]
+    return [g.spec, g.formula.fingerprint, *parts]

@@ -1,6 +1,7 @@
 """Spec strings: `gelu:gamma=1,mu=0.5`, `jax.nn.mish`, `mix(gelu;erf):weight=0.3`."""
 
 import inspect
+import itertools
 import json
 import pkgutil
 from collections.abc import Callable
@@ -10,11 +11,12 @@ from typing import Any
 import jax
 
 from gelu_scm_jax.activations.base import Activation, argument_name, keyword_defaults
-from gelu_scm_jax.activations.builtin import BUILTINS, mix
+from gelu_scm_jax.activations.builtin import BUILTINS, MAX_DEPTH, mix
 from gelu_scm_jax.activations.custom import custom, first_line, named_custom, refreshed
 from gelu_scm_jax.support.errors import InputError, choose
 
 ActivationLike = Activation | str | Callable[..., Any]
+MAX_LENGTH = 10**5
 
 
 def activation(spec: ActivationLike) -> Activation:
@@ -29,6 +31,20 @@ def activation(spec: ActivationLike) -> Activation:
         return spec
     if not isinstance(spec, str):
         return spec() if _makes_builtin(spec) else custom(spec)
+    return _parsed(spec, imports=True)
+
+
+def builtin_activation(spec: str) -> Activation:
+    """For text from a file: a spec of built-ins alone, for which nothing is imported or called."""
+    return _parsed(spec, imports=False)
+
+
+def _parsed(spec: str, *, imports: bool) -> Activation:
+    depths = itertools.accumulate((c in "([") - (c in ")]") for c in spec)
+    if len(spec) > MAX_LENGTH or max(depths, default=0) > MAX_DEPTH:
+        raise InputError(
+            f"A spec may have {MAX_LENGTH:,} characters and {MAX_DEPTH} levels of brackets."
+        )
     head, *tail = _split(spec, ":")
     head, settings = head.strip(), _settings(":".join(tail), spec)
     if "(" in head or "=" in head or head.lower() == "mix":
@@ -38,8 +54,9 @@ def activation(spec: ActivationLike) -> Activation:
             raise InputError(
                 f"Cannot read {spec!r}; write it like gelu:gamma=1 or mix(gelu;erf):weight=0.5."
             )
-        return mix(activation(parts[0]), activation(parts[1])).replace(settings)
-    if "." in head:
+        first, second = (_parsed(part, imports=imports) for part in parts)
+        return mix(first, second).replace(settings)
+    if "." in head and imports:
         return _imported(head, settings)
     name = head.lower().replace("-", "_")
     if name not in BUILTINS and callable(getattr(jax.nn, name, None)):

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import typer
 
+from gelu_scm_jax.cli.spelling import spell_out_missing_characters
 from gelu_scm_jax.support.errors import InputError, MissingExtraError, ResultWarning, choose
 from gelu_scm_jax.support.version import __version__
 
@@ -30,6 +31,7 @@ COMMANDS = (
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Bad input exits 2 with one sentence."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    spell_out_missing_characters()
     if arguments == ["--version"]:
         print(f"gelu-scm {__version__}")
         sys.exit(0)
@@ -50,7 +52,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
     except OSError as error:
-        _fail(f"{error}.", 1)
+        _fail(f"{error.strerror}: {error.filename}." if error.filename else f"{error}.", 1)
+    except MemoryError:
+        _fail("The memory ran out; ask for less at a time, or scan into a .zarr store.", 1)
     sys.exit(code or 0)
 
 

@@ -9,8 +9,12 @@ import typer
 
 from gelu_scm_jax.support.checks import integer, number
 from gelu_scm_jax.support.errors import InputError
+from gelu_scm_jax.support.machine import require_room
 
+_GRID_BYTES = 32
 MAX_GRID_LENGTH = 10**8
+# A log grid over a few decades is off by this share. Few come so near a short decimal by chance.
+_GRID_ROUNDING, _SHORT_DIGITS = 1e-14, 9
 
 Spec = Annotated[
     str, typer.Argument(metavar="ACTIVATION", help="A name or import path, such as gelu:gamma=1.")
@@ -46,11 +50,25 @@ def parse_grid(name: str, text: str) -> np.ndarray:
     start, stop = (number(f"Each end of the {name} grid", part) for part in parts[:2])
     what = f"The count in the {name} grid start:stop:count"
     count = integer(what, parts[2], low=1 if start == stop else 2, high=MAX_GRID_LENGTH)
+    require_room(_GRID_BYTES * count, f"The {name} grid", "take fewer values")
     if not parts[3:]:
-        return np.linspace(start, stop, count)
+        return _in_decimals(np.linspace(start, stop, count), max(abs(start), abs(stop)))
     if min(start, stop) <= 0:
         raise InputError(f"The log grid {text!r} for {name} needs positive ends.")
-    return np.geomspace(start, stop, count)
+    grid = np.geomspace(start, stop, count)
+    return _in_decimals(grid, grid)
+
+
+def _in_decimals(grid: np.ndarray, size: np.ndarray | float) -> np.ndarray:
+    """Values within rounding of a short decimal become that decimal, so that `.sel` finds them."""
+    with np.errstate(all="ignore"):
+        places = _SHORT_DIGITS - np.floor(np.log10(size))
+        up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
+        short = np.round(grid * up / down) * down / up + 0.0
+        rounded = np.where(abs(short - grid) <= _GRID_ROUNDING * size, short, grid)
+    # The ends are as they were typed.
+    rounded[[0, -1]] = grid[[0, -1]]
+    return rounded
 
 
 def parse_widths(text: str) -> list[float]:

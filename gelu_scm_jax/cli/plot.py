@@ -8,6 +8,7 @@ import typer
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
 from gelu_scm_jax.results.files import load
+from gelu_scm_jax.support.errors import InputError
 
 
 def run(
@@ -16,9 +17,15 @@ def run(
         Path | None, typer.Option("--out", "--plot", help="The picture; by default FILE.png.")
     ] = None,
     quantity: options.Quantity = None,
+    activation: Annotated[
+        str | None, typer.Option(help="For a simulation's theory, if that is not built in.")
+    ] = None,
 ) -> None:
     """Redraw a saved result."""
-    result = load(file)
-    write_outputs(
-        result, *check_outputs(None, out or file.with_suffix(".png"), False), quantity=quantity
-    )
+    from gelu_scm_jax.plots.simulation import model_of
+
+    result, files = load(file), check_outputs(None, out or file.with_suffix(".png"), False)
+    if activation is not None and result.attrs.get("kind") != "simulation":
+        raise InputError("--activation is for the theory under a simulation; leave it out.")
+    model = None if activation is None else model_of(result, activation)
+    write_outputs(result, *files, quantity=quantity, model=model)

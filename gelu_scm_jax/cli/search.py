@@ -8,7 +8,9 @@ import typer
 
 from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
+from gelu_scm_jax.cli.files import check_outputs, write_outputs
 from gelu_scm_jax.cli.output import model_fields, print_json, print_table
+from gelu_scm_jax.results.datasets import search_dataset
 from gelu_scm_jax.solvers.general.search import search
 from gelu_scm_jax.theory.model import Committee
 
@@ -35,6 +37,8 @@ def run(
     seed: options.Seed = 0,
     noise_variance: options.Noise = 0.0,
     method: options.Method = "auto",
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the lowest state's R and Q.")] = None,
     json: options.Json = False,
 ) -> None:
@@ -42,10 +46,7 @@ def run(
     model = Committee(
         activation(spec), options.parse_width(K), M, noise_variance=noise_variance, method=method
     )
-    if plot is not None:
-        from gelu_scm_jax.plots import overlaps, style
-
-        plot = style.check_image(plot)
+    out, plot = check_outputs(out, plot, overwrite)
     points = search(model, alpha, seed, starts=starts, saddles=saddles)
 
     if json:
@@ -66,11 +67,8 @@ def run(
             _print_matrix("Q", points[0].Q)
     if not points:
         raise typer.Exit(1)
-    if plot is not None:
-        figure, (ax,) = style.new_figure()
-        figure.set_size_inches(7, 3.4)
-        overlaps.plot_overlaps(points[0], ax=ax)
-        style.save_figure(figure, plot)
+    if out or plot:
+        write_outputs(search_dataset(points), out, plot, overwrite)
 
 
 def _print_matrix(name: str, matrix: np.ndarray) -> None:

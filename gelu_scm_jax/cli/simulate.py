@@ -1,8 +1,13 @@
 """`gelu-scm simulate`."""
 
 import inspect
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +15,7 @@ from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
 from gelu_scm_jax.cli.output import model_fields, print_json, print_table
+from gelu_scm_jax.results.checkpoints import digest
 from gelu_scm_jax.simulation import simulate
 from gelu_scm_jax.simulation.results import QUANTITIES
 from gelu_scm_jax.theory.model import Committee
@@ -45,24 +51,26 @@ def run(
     json: options.Json = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Sample the weights of a real student with N inputs."""
+    """Sample the weights of a real student with N inputs.
+
+    Each finished α is kept until the end, so the same command goes on after an interruption.
+    """
     model = Committee(activation(spec), options.parse_width(K), M, beta, noise_variance)
     alphas = options.parse_grid("alpha", alpha)
     out, plot = check_outputs(out, plot, overwrite)
-    result = simulate(
-        model,
-        alphas,
-        N,
-        key=seed,
-        start=start,
-        inputs=inputs,
-        datasets=datasets,
-        chains=chains,
-        warmup=warmup,
-        draws=draws,
-        leapfrog_steps=leapfrog_steps,
-    )
-    write_outputs(result, out, plot, overwrite, ["alpha"], model=model)
+    settings: dict[str, Any] = {
+        "key": seed,
+        "start": start,
+        "inputs": inputs,
+        "datasets": datasets,
+        "chains": chains,
+        "warmup": warmup,
+        "draws": draws,
+        "leapfrog_steps": leapfrog_steps,
+    }
+    with _kept_runs(out or plot, digest(model, alphas.tolist(), N, settings)) as folder:
+        result = simulate(model, alphas, N, runs_folder=folder, **settings)
+        write_outputs(result, out, plot, overwrite, ["alpha"], model=model)
     summary = result.drop_dims([dim for dim in result.dims if dim != "alpha"])
     if json:
         columns = {name: summary[name].values for name in ["alpha", *summary.data_vars]}
@@ -80,6 +88,25 @@ def run(
                 for point in points
             ],
         )
+
+
+@contextmanager
+def _kept_runs(beside: Path | None, name: str) -> Iterator[Path | None]:
+    """A folder for this command alone, which is removed once it has nothing more to lose."""
+    place = beside or Path("simulation")
+    folder = place.with_name(f"{place.stem}-{name[:8]}.runs")
+    if not os.access(folder.parent, os.W_OK):
+        yield None
+        return
+    try:
+        yield folder
+    except BaseException:
+        if any(folder.glob("*.json")):
+            print(f"Finished α are kept in {folder}; repeat the command to go on.", file=sys.stderr)
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _with_error(mean: float, error: float) -> str:

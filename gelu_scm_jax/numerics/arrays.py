@@ -194,8 +194,8 @@ def batched_natively(function: Callable[[Any], T]) -> Callable[[Any], T]:
 
     @wrapped.def_vmap
     def rule(count: int, is_batched: list[Any], problems: Any) -> tuple[T, Any]:
-        groups = math.ceil(count / GROUP) if jax.default_backend() == "cpu" else 1
-        size = math.ceil(count / groups)
+        groups = math.ceil(count / GROUP) if jax.default_backend() == "cpu" else min(count, 1)
+        size = math.ceil(count / groups) if count else 1
         # The last group is filled up with the last problem, which at least converges.
         items = np.minimum(np.arange(groups * size), count - 1).reshape(-1, size)
 

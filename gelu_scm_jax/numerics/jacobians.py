@@ -17,7 +17,14 @@ from jax.custom_derivatives import SymbolicZero
 from jax.flatten_util import ravel_pytree
 from jax.tree_util import PyTreeDef
 
-from gelu_scm_jax.numerics.arrays import blank_unless, in_turn, namespace, stop_gradient
+from gelu_scm_jax.numerics.arrays import (
+    blank_unless,
+    in_turn,
+    namespace,
+    on_host,
+    stop_gradient,
+    to_jax,
+)
 from gelu_scm_jax.support.compilation import LEAN, UNOPTIMIZED, Program
 from gelu_scm_jax.support.tracing import is_traced
 
@@ -106,7 +113,7 @@ _reversible = Program(operator.call, name="reverse", static=1, options=UNOPTIMIZ
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def _forward(program: Program, function: Callable[..., Any], *leaves: jax.Array) -> Any:
-    return program(function, *leaves)
+    return _renewed(program(function, *leaves))
 
 
 @partial(_forward.defjvp, symbolic_zeros=True)
@@ -143,9 +150,14 @@ def _reverse_rule(
         moved = jax.jvp(at, [{i: leaves[i] for i in moving}], [moving])[1]
     else:
         with_jacobian = _WithJacobian(function, tuple(moving), forward=False)
-        moved = _product(_reversible(with_jacobian, *primals[1:])[0], moving)
+        moved = _product(_renewed(_reversible(with_jacobian, *primals[1:])[0]), moving)
     pairs = zip(moved, jax.tree.leaves(values), strict=True)
     return values, _tangents(values, [dot * blank_unless(x == x) for dot, x in pairs])
+
+
+def _renewed(results: T) -> T:
+    """In jax 0.12, those of a stored program have types that equal no tangent's."""
+    return results if is_traced(results) else to_jax(on_host(results))
 
 
 def _moving(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> dict[int, jax.Array]:

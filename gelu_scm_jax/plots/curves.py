@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from gelu_scm_jax.plots import style
+from gelu_scm_jax.plots.scans import MAX_LINES, slices
+from gelu_scm_jax.results.datasets import as_computed, joined_dims
 from gelu_scm_jax.support.errors import InputError, choose
 
 if TYPE_CHECKING:
@@ -36,6 +38,15 @@ def plot_learning_curve(
     """
     if getattr(curve, "attrs", {}).get("kind") != "learning_curve":
         raise InputError("plot_learning_curve needs a Dataset that learning_curve returned.")
+    curve = as_computed(curve)
+    if joined := joined_dims(curve):
+        ax = style.axes_or_new(ax)
+        for caption, part in slices(curve, joined, MAX_LINES):
+            name = f"{style.literal(label)}, {caption}" if label else caption
+            plot_learning_curve(part, quantity, ax=ax, color=color, mark=mark, branches=branches)
+            ax.plot([], [], color=ax.lines[-1].get_color() if ax.lines else color, label=name)
+        add_style_keys(ax, marks=mark) if legend else ax.legend(fontsize="small", frameon=False)
+        return ax
     drawable = [str(n) for n, v in curve.items() if v.ndim == 2 and v.dtype.kind == "f"]
     quantity = choose(quantity, drawable, "quantity")
     ax, curve = style.axes_or_new(ax), curve.sortby("alpha")
@@ -49,7 +60,7 @@ def plot_learning_curve(
         tied = np.isclose(
             states.free_energy_per_unit, best.free_energy_per_unit, rtol=1e-12, atol=1e-14
         )
-        stable = states["stable" if "stable" in states else "stable_in_ansatz"].values
+        stable = states["stable" if "stable" in states else "stable_in_ansatz"].values == 1
         kinds = np.where(tied, "equilibrium", np.where(stable, "metastable", "unstable"))
         _draw_runs(ax, states, quantity, kinds, color)
     if {"specialized", "equilibrium"} & set(chosen):

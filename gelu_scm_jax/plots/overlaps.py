@@ -63,6 +63,8 @@ def _ticks(count: int, columns: int) -> np.ndarray:
 
 
 def _matrices(state: Any) -> tuple[np.ndarray, np.ndarray]:
+    if "student" in getattr(state, "dims", ()):
+        state = state.transpose("student", ...)
     pair = (state.R, state.Q) if hasattr(state, "R") and hasattr(state, "Q") else state
     if not isinstance(pair, tuple | list) or len(pair) != 2 or hasattr(pair[0], "Q"):
         raise InputError(

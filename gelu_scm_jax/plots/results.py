@@ -8,9 +8,11 @@ from matplotlib.figure import Figure
 from gelu_scm_jax.plots import style
 from gelu_scm_jax.plots.curves import add_style_keys, plot_learning_curve
 from gelu_scm_jax.plots.flatness import flatness_figure
+from gelu_scm_jax.plots.overlaps import plot_overlaps
 from gelu_scm_jax.plots.scans import plot_phase_diagram, plot_transitions, slices, varying
 from gelu_scm_jax.plots.simulation import plot_simulation
 from gelu_scm_jax.plots.training import training_figure
+from gelu_scm_jax.results.datasets import as_computed, joined_dims
 from gelu_scm_jax.results.variables import ONSET
 from gelu_scm_jax.support.errors import InputError, choose
 from gelu_scm_jax.theory.model import Committee
@@ -35,24 +37,33 @@ def figure_of(
         for ax, name in zip(axes, [quantity] if quantity else ["eps_g", "R"], strict=True):
             plot_simulation(result, name, ax=ax, model=model)
         return figure
+    if kind == "search":
+        figure, (ax,) = style.new_figure()
+        figure.set_size_inches(7, 3.4)
+        lowest = result.isel(result.free_energy.argmin(...)) if "point" in result.dims else result
+        plot_overlaps(lowest, ax=ax)
+        return figure
+    result = as_computed(result)
     if kind == "learning_curve":
         figure = _curve(result, quantity)
     elif (
         kind == "state_scan"
-        and result.sizes["alpha"] > 1
+        and result.sizes.get("alpha", 0) > 1
         and str(quantity).strip().lower() not in ONSET
     ):
         figure = _states(result, quantity or "delta")
     else:
         figure, (ax,) = style.new_figure()
         plot_transitions(result, quantity or "alpha_c", ax=ax)
-    figure.suptitle(_title(result), fontsize="medium")
+    # The attributes of joined results are those of the first alone.
+    if not joined_dims(result):
+        figure.suptitle(_title(result), fontsize="medium")
     return figure
 
 
 def _title(result: "xr.Dataset") -> str:
     attrs = result.attrs
-    name = attrs["activation"]
+    name = str(attrs.get("activation", ""))
     for path in filter(None, attrs.get("varied", "").split(",")):
         # A varied parameter's value in the spec is not the one that was used.
         name = re.sub(rf"(?<=[:,]){re.escape(path.rpartition('.')[2])}=[^,;)]*,?", "", name)
@@ -60,13 +71,18 @@ def _title(result: "xr.Dataset") -> str:
     fixed = {dim: result[dim].item() for dim in result.dims if result.sizes[dim] == 1}
     fixed |= {key: attrs[key] for key in ("K", "beta", "noise_variance") if attrs.get(key)}
     fixed |= {"M": attrs["M"]} if attrs.get("M") != attrs.get("K") else {}
-    return ", ".join(
-        [style.literal(name), *(style.setting(str(k), float(v)) for k, v in fixed.items())]
-    )
+    fixed = {k: float(v) if k in ("K", "M") else v for k, v in fixed.items()}
+    return ", ".join([style.literal(name), *(style.setting(str(k), v) for k, v in fixed.items())])
 
 
 def _curve(curve: "xr.Dataset", quantity: str | None) -> Figure:
-    names = [quantity] if quantity else ["eps_g", "R"] if curve.R.ndim == 2 else ["eps_g"]
+    names = (
+        [quantity]
+        if quantity
+        else ["eps_g", "R"]
+        if "R" in curve and "student" not in curve.dims
+        else ["eps_g"]
+    )
     figure, axes = style.new_figure(columns=len(names))
     for ax, name in zip(axes, names, strict=True):
         plot_learning_curve(curve, name, ax=ax, mark=True)
@@ -77,7 +93,7 @@ def _curve(curve: "xr.Dataset", quantity: str | None) -> Figure:
 def _states(result: "xr.Dataset", quantity: str) -> Figure:
     """Heat maps over the first parameter and α, or curves over α if only K varies."""
     dims = varying(result)
-    if not set(dims) - {"K"}:
+    if not set(dims) - {"K", *joined_dims(result)}:
         quantity = choose(
             quantity, [str(n) for n, v in result.items() if "alpha" in v.dims], "quantity"
         )

@@ -9,6 +9,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.patheffects import withStroke
 
 from gelu_scm_jax.plots import style
+from gelu_scm_jax.results.datasets import as_computed, joined_dims
 from gelu_scm_jax.support.errors import InputError, choose
 
 if TYPE_CHECKING:
@@ -24,7 +25,9 @@ def varying(result: "xr.Dataset") -> list[str]:
     """The dimensions besides α that hold several values, in the scan's order."""
     if getattr(result, "attrs", {}).get("kind") not in ("transition_scan", "state_scan"):
         raise InputError("This plot needs a Dataset that scan returned.")
-    return [str(dim) for dim in result.alpha_c.dims if result.sizes[dim] > 1]
+    dims = [str(dim) for dim in as_computed(result).alpha_c.dims if result.sizes[dim] > 1]
+    # The first becomes an axis, which labels from a join cannot be.
+    return sorted(dims, key=joined_dims(result).__contains__)
 
 
 def slices(result: "xr.Dataset", dims: list[str], most: int) -> list[tuple[str, "xr.Dataset"]]:
@@ -37,7 +40,7 @@ def slices(result: "xr.Dataset", dims: list[str], most: int) -> list[tuple[str, 
     places = itertools.product(*(range(result.sizes[dim]) for dim in dims))
     parts = [result.isel(dict(zip(dims, place, strict=True))) for place in places]
     return [
-        (", ".join(style.setting(dim, float(part[dim])) for dim in dims), part) for part in parts
+        (", ".join(style.setting(dim, part[dim].item()) for dim in dims), part) for part in parts
     ]
 
 
@@ -45,7 +48,8 @@ def plot_transitions(
     result: "xr.Dataset", quantity: str = "alpha_c", *, ax: Axes | None = None
 ) -> Axes:
     """α_c, or another field of the transition, against the first scanned parameter, for each K."""
-    x, *others = varying(result) or ["K"]
+    dims, result = varying(result), as_computed(result)
+    x, *others = dims if set(dims) - set(joined_dims(result)) else ["K", *dims]
     names = [str(n) for n, v in result.items() if "alpha" not in v.dims and v.dtype.kind == "f"]
     quantity = choose(quantity, names, "quantity")
     parts = slices(_thinned(result[list({quantity, "alpha_c"})], [x]), others, MAX_LINES)
@@ -70,7 +74,7 @@ def plot_phase_diagram(
 
     The lines are α_c (solid), α_s (dashed) and α_d (dotted). Select one K first, with `.sel`.
     """
-    dims = varying(result)
+    dims, result = varying(result), as_computed(result)
     if len(dims) != 1 or result.sizes.get("alpha", 0) < 2:
         raise InputError(
             f"A phase diagram needs alpha and one other dimension, not {dict(result.sizes)}; "

@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from gelu_scm_jax.activations import activation
+from gelu_scm_jax.activations.specs import ActivationLike, activation, builtin_activation
 from gelu_scm_jax.plots import style
 from gelu_scm_jax.plots.curves import plot_learning_curve
+from gelu_scm_jax.plots.scans import MAX_LINES, slices
+from gelu_scm_jax.results.datasets import joined_dims
 from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.scans import learning_curve
 from gelu_scm_jax.simulation.results import QUANTITIES
@@ -38,13 +40,23 @@ def plot_simulation(
 
     Points whose chains have not mixed are hollow. The theory is that of β = 0 at the same K; for
     β > 0 the one at the same β and K = ∞ joins it in gray. theory=False draws the points alone.
-    For K ≠ M only ε_g has a curve. Pass the `model` if its activation cannot be imported.
+    For K ≠ M only ε_g has a curve. Pass the `model` if its activation is not built in.
     """
     if getattr(result, "attrs", {}).get("kind") != "simulation":
         raise InputError("plot_simulation needs a Dataset that simulate returned.")
     quantity = choose(quantity, QUANTITIES, "quantity")
+    if joined := joined_dims(result):
+        # The attributes name the first one's model alone, so only a given model has a theory here.
+        ax = style.axes_or_new(ax)
+        for index, (caption, part) in enumerate(slices(result, joined, MAX_LINES)):
+            shown = theory and model is not None and index == 0
+            options: dict[str, Any] = {"color": color or style.color(index), "model": model}
+            plot_simulation(
+                part, quantity, ax=ax, label=caption.replace("$", ""), theory=shown, **options
+            )
+        return ax
     if theory and model is None:
-        model = _model_of(result)
+        model = model_of(result)
     ax, color = style.axes_or_new(ax), color or style.color(0)
     alpha, value, error, status = (
         np.atleast_1d(result[name].values)
@@ -70,17 +82,20 @@ def plot_simulation(
     return ax
 
 
-def _model_of(result: "xr.Dataset") -> Committee:
+def model_of(result: "xr.Dataset", g: ActivationLike | None = None) -> Committee:
+    """A result may come from anyone, so nothing that it names is imported."""
     saved = result.attrs
     try:
-        g = activation(saved["activation"])
+        g = builtin_activation(str(saved["activation"])) if g is None else g
     except InputError:
         raise InputError(
-            f"The activation {saved['activation']!r} cannot be imported by name; "
-            "pass model=, or theory=False for the points alone."
+            f"The activation {saved['activation']!r} is not built in, so it is not taken from a "
+            "result; pass model= or theory=False, or give the command --activation."
         ) from None
     K, M = int(saved["K"]), int(saved["M"])
-    return Committee(g, K, M, saved["beta"], saved["noise_variance"], method=saved["method"])
+    return Committee(
+        activation(g), K, M, saved["beta"], saved["noise_variance"], method=saved["method"]
+    )
 
 
 def _plot_theory(ax: Axes, model: Committee, quantity: str, alpha: np.ndarray, color: str) -> None:

@@ -80,6 +80,6 @@ def number(value: float) -> str:
     return f"{factor}10^{{{int(exponent)}}}" if exponent else mantissa
 
 
-def setting(name: str, value: float) -> str:
+def setting(name: str, value: float | str) -> str:
     """`name = value`, for a legend or a title."""
-    return f"{label(name)} = ${number(value)}$"
+    return f"{label(name)} = {literal(value) if isinstance(value, str) else f'${number(value)}$'}"

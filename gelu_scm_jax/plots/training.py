@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -59,17 +60,19 @@ def draw_medians(ax: Axes, curves: "xr.DataArray", colored: str, dashed: str) ->
         [dim for dim in (colored, dashed, "seed") if dim not in curves.dims]
     )
     lines, names = [], []
+    # Joined results bring dimensions of their own, which share the dashes.
+    others = [dashed, *(str(d) for d in curves.dims if d not in (colored, dashed, "seed", "epoch"))]
     for i, first in enumerate(curves[colored].values):
-        for j, second in enumerate(curves[dashed].values):
-            runs = curves.isel({colored: i, dashed: j})
+        for j, place in enumerate(np.ndindex(*(curves.sizes[dim] for dim in others))):
+            runs = curves.isel({colored: i, **dict(zip(others, place, strict=True))})
             median = runs.median("seed", skipna=False)
             marker = "o" if runs.sizes["epoch"] == 1 else None
             style = _DASHES[j % len(_DASHES)]
             lines += ax.plot(runs.epoch, median, color=color(i), linestyle=style, marker=marker)
             band = runs.min("seed", skipna=False), runs.max("seed", skipna=False)
             ax.fill_between(runs.epoch, *band, color=color(i), alpha=0.15, linewidth=0)
-            suffix = f", {_name(dashed, second)}" if curves.sizes[dashed] > 1 else ""
-            names.append(_name(colored, first) + suffix)
+            several = [_name(dim, runs[dim].item()) for dim in others if curves.sizes[dim] > 1]
+            names.append(", ".join([_name(colored, first), *several]))
     ax.set_xlabel("epoch")
     ax.locator_params(axis="x", integer=True)
     ax.legend(lines, names, fontsize="small", frameon=False)

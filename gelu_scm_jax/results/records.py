@@ -78,3 +78,43 @@ class Profile(Record):
     stationary_delta: np.ndarray
     stationary_values: np.ndarray
     is_minimum: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SearchPath(Record):
+    """The steps from one start to its minimum, along the first axis."""
+
+    R: np.ndarray
+    Q: np.ndarray
+    eps_g: np.ndarray
+    free_energy: np.ndarray
+
+    def __repr__(self) -> str:
+        return f"SearchPath(<R, Q, eps_g and free_energy at {len(self.R)} points>)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StationaryPoint(Record):
+    """A minimum of the full βf, or a saddle if it has unstable modes.
+
+    It stands for all its images under the symmetries, and `n_starts` reached one of them. The
+    gradient (its largest entry) and the Hessian are in the coordinates R_in and Q_ik with i < k.
+    """
+
+    R: np.ndarray
+    Q: np.ndarray
+    eps_g: float
+    free_energy: float
+    unstable_modes: int
+    zero_modes: int
+    lowest_eigenvalue: float
+    gradient_norm: float
+    n_starts: int
+    status: np.int8
+    path: SearchPath | None
+
+
+class Points(list[StationaryPoint]):
+    """What `search` returns: a list that knows which search it came from, for `save`."""
+
+    settings: dict[str, Any]

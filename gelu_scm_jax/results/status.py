@@ -3,6 +3,7 @@
 They are integer arrays, so that they survive vmap.
 """
 
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
@@ -76,16 +77,31 @@ def classify(happens: Array, alpha_s: Array, alpha_c: Array, alpha_d: Array, jum
     return xp.where(happens, order, Order.NONE.value).astype(np.int8)
 
 
-def count(status: Array) -> np.ndarray:
-    return np.array([np.count_nonzero(np.asarray(status) == code.value) for code in Status])
+@dataclass(frozen=True)
+class Tally:
+    """How many results have each Status, and how many may break replica symmetry."""
+
+    statuses: tuple[int, ...] = (0,) * len(Status)
+    in_doubt: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        statuses = tuple(a + b for a, b in zip(self.statuses, other.statuses, strict=True))
+        return Tally(statuses, self.in_doubt + other.in_doubt)
+
+
+def tally(status: Array, in_doubt: Flag) -> Tally:
+    statuses = tuple(int(np.count_nonzero(np.asarray(status) == code.value)) for code in Status)
+    return Tally(statuses, int(np.count_nonzero(np.asarray(in_doubt))))
 
 
 def report(status: Array, in_doubt: Flag, kind: str = "result") -> None:
+    report_tally(tally(status, in_doubt), kind)
+
+
+def report_tally(counted: Tally, kind: str = "result") -> None:
     """Warn of concrete results that failed, are inaccurate or may break replica symmetry."""
-    report_counts(count(status), int(np.count_nonzero(np.asarray(in_doubt))), kind)
+    counts, in_doubt = np.array(counted.statuses), counted.in_doubt
 
-
-def report_counts(counts: np.ndarray, in_doubt: int, kind: str = "result") -> None:
     def some(number: int) -> str:
         return f"The {kind}" if counts.sum() == 1 else f"{number:,} of {counts.sum():,} {kind}s"
 

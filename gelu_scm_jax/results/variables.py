@@ -25,6 +25,6 @@ def legend(name: str) -> dict[str, Any]:
     if name not in CODES:
         return {}
     return {
-        "flag_values": [int(code) for code in CODES[name]],
+        "flag_values": np.array(list(CODES[name]), np.int8),
         "flag_meanings": " ".join(map(str, CODES[name])),
     }

@@ -15,7 +15,6 @@ from gelu_scm_jax.solvers.general.curves import STARTS, SWEEPS, follow_minima
 from gelu_scm_jax.solvers.stability import is_stable
 from gelu_scm_jax.solvers.symmetric.core import Solver
 from gelu_scm_jax.support.checks import axis
-from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import require_concrete
 from gelu_scm_jax.theory.model import Committee, ensemble_of, kernel_table, model_attributes
 
@@ -35,11 +34,9 @@ def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) ->
     """
     require_concrete("learning_curve", model, "use solve under jit, vmap and grad")
     kernel_table(model)
-    alpha = axis("alpha", alpha, low=0)
+    alpha = axis("alpha", alpha, low=0, most=MAX_ALPHAS)
     if model.M not in (None, model.K):
         return searched_curve(model, alpha, key)
-    if len(alpha) > MAX_ALPHAS:
-        raise InputError(f"A learning curve takes {MAX_ALPHAS:,} values of alpha; scan takes more.")
     ensemble = ensemble_of(model)
     solver = Solver(ensemble)
     states = [solver.states(alpha, branch) for branch in BRANCHES]

@@ -12,6 +12,8 @@ from gelu_scm_jax.activations import Activation, ActivationLike, activation
 from gelu_scm_jax.activations.base import parameter_name
 from gelu_scm_jax.kernels.api import resolve_method, tabulate
 from gelu_scm_jax.results import variables
+from gelu_scm_jax.results.csv_files import ROW
+from gelu_scm_jax.results.datasets import Block
 from gelu_scm_jax.results.provenance import attributes
 from gelu_scm_jax.solvers.symmetric.core import LONG
 from gelu_scm_jax.support.checks import axis, number, numbers
@@ -30,11 +32,11 @@ _RESERVED = {
     "beta",
     "noise_variance",
     "metadata",
+    "integrity",
+    ROW,
     *variables.STATE,
     *variables.TRANSITION,
 }
-
-Block = tuple[slice, ...]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import pickle
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -21,7 +22,21 @@ _MOST_THREADS = 8
 
 def backend_of(client: Any) -> Backend:
     """That of the machines which do the work. A laptop may be the client of a cluster of GPUs."""
-    return local_backend() if client is None else client.submit(local_backend, pure=False).result()
+    if client is None:
+        return local_backend()
+    _threads_of(client)
+    return client.submit(local_backend, pure=False).result()
+
+
+def _threads_of(client: Any) -> int:
+    """The threads of a cluster's workers, once there are any."""
+    if not client.nthreads():
+        print(
+            f"Waiting for a worker to join the cluster at {client.scheduler.address}; it has none.",
+            file=sys.stderr,
+        )
+        client.wait_for_workers(1)
+    return sum(client.nthreads().values())
 
 
 def computed_blocks(grid: Grid, todo: Iterator[Block], client: Any) -> Iterator[tuple[Block, Any]]:
@@ -43,7 +58,7 @@ def computed_blocks(grid: Grid, todo: Iterator[Block], client: Any) -> Iterator[
     try:
         while True:
             # Workers may join or leave a cluster at any time.
-            workers = threads if client is None else sum(client.nthreads().values())
+            workers = threads if client is None or not (running or first) else _threads_of(client)
             for block in itertools.islice(todo, max(2 * workers + 1 - len(running), 0)):
                 running[pool.submit(compute, grid.part(block))] = block
             if not running:

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gelu_scm_jax.activations import activation
+from gelu_scm_jax.activations.custom import identity
+from gelu_scm_jax.results.checkpoints import Checkpoints, digest
 from gelu_scm_jax.results.provenance import attributes
 from gelu_scm_jax.simulation.chains import chunk_starts, run_chains
 from gelu_scm_jax.simulation.memory import require_memory
@@ -17,7 +20,9 @@ from gelu_scm_jax.simulation.settings import (
 from gelu_scm_jax.simulation.tasks import input_type
 from gelu_scm_jax.support.checks import axis
 from gelu_scm_jax.support.errors import import_extra
+from gelu_scm_jax.support.files import PathLike, output_folder
 from gelu_scm_jax.support.progress import progress_bar
+from gelu_scm_jax.support.version import __version__
 from gelu_scm_jax.theory.model import Committee, kernel_table, model_attributes, warn_if_inaccurate
 
 if TYPE_CHECKING:
@@ -38,6 +43,7 @@ def simulate(
     draws: int = 400,
     leapfrog_steps: int = 8,
     progress: bool | None = None,
+    runs_folder: PathLike | None = None,
 ) -> "xr.Dataset":
     """Sample a student with N inputs on its spheres |w|² = N, by Hamiltonian Monte Carlo.
 
@@ -51,6 +57,8 @@ def simulate(
     The result holds R, S, C, delta, eps_g, eps_g_test and eps_t, their standard errors (`R_error`)
     and time series (`R_series`), along `alpha` if that is a list. Where the chains have not mixed,
     its status is inaccurate and a ResultWarning says so.
+
+    Each finished α is kept in `runs_folder`, from which the same call goes on.
     """
     settings = check_settings(
         model,
@@ -71,11 +79,23 @@ def simulate(
 
     table = kernel_table(model)
     warn_if_inaccurate(table)
+    checkpoints = Checkpoints(None if runs_folder is None else output_folder(runs_folder))
+    common = digest(
+        identity(activation(model.g)), model_attributes(model), settings, words, __version__
+    )
     streams = np.random.default_rng(words).spawn(len(alphas))
     points = []
     with progress_bar("Sampling", len(alphas) * len(chunk_starts(settings)), progress) as report:
-        for rng, value, examples in zip(streams, alphas.tolist(), counts, strict=True):
-            run = run_chains(rng, model, table, value, examples, settings, report)
+        for index, (value, examples) in enumerate(zip(alphas.tolist(), counts, strict=True)):
+            # The place in the list chooses the random numbers.
+            if (kept := checkpoints.read(name := digest(common, index, value))) is None:
+                run = run_chains(streams[index], model, table, value, examples, settings, report)
+                # Sums depend on the order in memory, which a checkpoint does not keep.
+                run = {key: np.ascontiguousarray(each) for key, each in run.items()}
+                checkpoints.write(name, {key: each.tolist() for key, each in run.items()})
+            else:
+                run = {key: np.array(each) for key, each in kept.items()}
+                report(len(chunk_starts(settings)))
             points.append(label_run(run, settings, examples))
 
     result = xr.concat(points, "alpha", join="exact").assign_coords(alpha=alphas)

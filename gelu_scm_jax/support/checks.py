@@ -1,6 +1,7 @@
 """Checks of concrete arguments. Traced ones pass, and show in a result's status."""
 
 import math
+import reprlib
 from typing import Any
 
 import jax
@@ -8,6 +9,17 @@ import numpy as np
 
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import is_traced, require_concrete
+
+MAX_NUMBERS = 10**8
+
+
+def _count(value: Any) -> int:
+    """How many numbers an array, a range or nested lists hold, without building them."""
+    if isinstance(value, range):
+        return max(-((value.start - value.stop) // value.step), 0)
+    if isinstance(value, list | tuple):
+        return len(value) * (_count(value[0]) if value and value[0] is not value else 1)
+    return math.prod(getattr(value, "shape", ()))
 
 
 def require_float64() -> None:
@@ -26,19 +38,26 @@ def numbers(
     high: float = math.inf,
     infinite: bool = False,
     missing: bool = False,
+    most: int = MAX_NUMBERS,
 ) -> Any:
     """`value` as a float or a float64 array within [low, high]. A tracer is only cast.
 
-    `infinite` admits ±∞, and `missing` admits NaN.
+    `infinite` admits ±∞, and `missing` admits NaN. More than `most` are refused unread.
     """
+    if _count(value) > most:
+        raise InputError(f"{name} may hold {most:,} values here; a scan to a store takes more.")
+    if isinstance(value, range):
+        value = np.arange(value.start, value.stop, value.step)
     if is_traced(value):
         return jax.numpy.asarray(value, dtype=float)
     try:
         if value is None or np.iscomplexobj(value):
             raise TypeError
         array = np.asarray(value, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be a real number or numbers, not {value!r}.") from None
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(
+            f"{name} must be a real number or numbers, not {reprlib.repr(value)}."
+        ) from None
     for bad, rule in [
         (np.isnan(array) & (not missing), "a number"),
         (array < low, f"at least {low:g}"),

@@ -19,10 +19,11 @@ import jax
 import jaxlib
 import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
-from jax.stages import Compiled, Lowered
+from jax.stages import Compiled, Traced
 from jax.tree_util import PyTreeDef
 
 from gelu_scm_jax.support import cache
+from gelu_scm_jax.support.fingerprint import fingerprint
 from gelu_scm_jax.support.machine import processor
 from gelu_scm_jax.support.tracing import is_traced
 
@@ -63,7 +64,7 @@ class Program(Generic[T]):
 
     A program with a `name` is found by that name and its arguments' structure, without tracing.
     That is only right if it runs none but this package's code. Any other is found by its lowered
-    text. The first `static` arguments are hashable settings.
+    text and constants. The first `static` arguments are hashable settings.
     """
 
     def __init__(
@@ -93,8 +94,12 @@ class Program(Generic[T]):
 
     def _load_or_compile(self, signature: _Signature) -> Compiled:
         options = self._options if jax.default_backend() == "cpu" else None
-        lowered = None if self._name else self._lower(signature)
-        identity = repr((self._name, signature)) if lowered is None else lowered.as_text()
+        lowered, identity = None, repr((self._name, signature))
+        if self._name is None:
+            traced = self._trace(signature)
+            lowered = traced.lower()
+            # From jax 0.12 on, the text leaves out the values of large constants.
+            identity = lowered.as_text() + fingerprint(traced.jaxpr)
         # The text does not say which Python function a callback calls.
         lasting = lowered is None or "callback" not in identity
         key = repr((_environment(), options, identity))
@@ -108,16 +113,17 @@ class Program(Generic[T]):
                     results if lowered is None else lowered.out_tree,
                     execution_devices=[d for d in jax.local_devices() if d.id in device_ids],
                 )
-        compiled = (lowered or self._lower(signature)).compile(options)
+        compiled = (lowered or self._trace(signature).lower()).compile(options)
         with suppress(Exception):
-            if lasting and cache.folder():
+            # What JAX loads from a cache of its own would be stored without its machine code.
+            if lasting and cache.folder() and not jax.config.values["jax_compilation_cache_dir"]:
                 code, _, results = serialize(compiled)
                 shardings = jax.tree.leaves(compiled.output_shardings)
                 device_ids = {device.id for each in shardings for device in each.device_set}
                 cache.write(key, pickle.dumps((code, device_ids, results if self._name else None)))
         return compiled
 
-    def _lower(self, signature: _Signature) -> Lowered:
+    def _trace(self, signature: _Signature) -> Traced:
         def program(*leaves: jax.Array) -> T:
             return self._function(
                 *signature.static, *jax.tree.unflatten(signature.structure, leaves)
@@ -127,7 +133,8 @@ class Program(Generic[T]):
             jax.ShapeDtypeStruct(shape, dtype, sharding=placement, weak_type=weak)
             for shape, dtype, weak, placement in signature.leaves
         )
-        return jax.jit(program).lower(*abstract)
+        # Without the unused arguments, the text would not say which is which.
+        return jax.jit(program, keep_unused=True).trace(*abstract)
 
 
 def _type(leaf: Any) -> tuple[Any, ...]:

@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Iterable
 from types import ModuleType
 
+# Characters at each end of a long message, and of a name for which a near one is sought.
+_KEPT = 240
 INACCURACY_ADVICE = (
     "use method='auto', declare the activation's kinks, smooth its sharpest features, "
     "or subtract a very large mean"
@@ -15,6 +17,12 @@ INACCURACY_ADVICE = (
 
 class InputError(ValueError):
     """An argument cannot be used. The message is one sentence that names the cause."""
+
+    def __init__(self, message: str = "", *details: object) -> None:
+        # Messages quote the input, which may be of any length.
+        if isinstance(message, str) and len(message) > 2 * _KEPT:
+            message = f"{message[:_KEPT]} … {message[-_KEPT:]}"
+        super().__init__(message, *details)
 
 
 class ResultWarning(UserWarning):
@@ -41,7 +49,7 @@ def choose(name: object, choices: Iterable[str], what: str) -> str:
     spellings = {plain(choice): choice for choice in choices}
     if plain(name) in spellings:
         return spellings[plain(name)]
-    nearest = difflib.get_close_matches(plain(name), spellings, n=1)
+    nearest = difflib.get_close_matches(plain(name)[:_KEPT], spellings, n=1)
     if nearest:
         raise InputError(f"Unknown {what} {name!r}; did you mean {spellings[nearest[0]]!r}?")
     advice = f"choose from {', '.join(choices)}" if choices else "there are none"

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +50,21 @@ def output_folder(path: PathLike) -> Path:
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A refused write names the file that the user asked for, and not a scratch file or none."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path, and move what was written there to `path` on success."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
+    scratch = partial(tempfile.TemporaryDirectory, prefix=".writing-", ignore_cleanup_errors=True)
+    with writing(path), scratch(dir=path.parent) as folder:
         draft = Path(folder) / path.name
         yield draft
         # A rename cannot replace a folder, so an old store steps aside first.

@@ -1,4 +1,4 @@
-"""Whether JAX is tracing a call. Public functions ask this, and the code below them does not."""
+"""Whether JAX is tracing a call. Entry points ask this, and formulas and algorithms do not."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

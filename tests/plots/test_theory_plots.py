@@ -68,6 +68,7 @@ def test_a_title_names_the_fixed_parameters_only():
     result = scm.scan("gelu", {"gamma": [1, 2]}, K=2)
     assert figure_of(result).get_suptitle() == "gelu:mu=0, $K$ = $2$"
     mixed = result.assign_attrs(activation="mix(gelu:gamma=1,mu=0;erf):weight=0.5", varied="weight")
+    mixed = mixed.rename(gamma="weight")
     assert figure_of(mixed).get_suptitle().startswith("mix(gelu:gamma=1,mu=0;erf), ")
 
 

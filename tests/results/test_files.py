@@ -11,7 +11,8 @@ import pytest
 import xarray as xr
 
 import gelu_scm_jax as scm
-from gelu_scm_jax.scans import api, workers
+from gelu_scm_jax.results.store import Store
+from gelu_scm_jax.scans import workers
 
 GRID = {
     "parameters": {"gamma": np.linspace(0.5, 3, 70)},
@@ -103,12 +104,12 @@ def test_an_interrupted_store_resumes_without_repeating_blocks(in_memory, tmp_pa
         computed.append(grid)
         return compute(grid)
 
-    def interrupted(self, block, values, write=api.InStore.write):
+    def interrupted(self, block, values, write=Store.write):
         write(self, block, values)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(api.InStore, "write", interrupted)
+        patch.setattr(Store, "write", interrupted)
         scm.scan("gelu", **GRID, store=store)
     with pytest.raises(scm.InputError, match="unfinished"):
         scm.load(store)

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ import pytest
 import xarray as xr
 
 import gelu_scm_jax as scm
-from gelu_scm_jax.scans import api, compute, devices, grid, workers
+from gelu_scm_jax.scans import api, compute, devices, grid, targets, workers
 
 GRID = {"parameters": {"gamma": np.linspace(0.5, 3, 301)}, "K": [2, 5, 9], "alpha": [4, 8]}
 ON_TWO_DEVICES = """
@@ -37,6 +38,7 @@ def assert_close(*results):
 def test_a_scan_splits_over_two_devices(tmp_path):
     flags = "--xla_force_host_platform_device_count=2 --xla_backend_optimization_level=0"
     environment = {**os.environ, "XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
+    del environment["JAX_COMPILATION_CACHE_DIR"]
     for store in (tmp_path / "compiled.zarr", tmp_path / "loaded.zarr"):
         subprocess.run([sys.executable, "-c", ON_TWO_DEVICES, store], env=environment, check=True)
         assert_close(scm.load(store), scm.scan("gelu", **GRID))
@@ -86,6 +88,9 @@ def test_blocks_are_sized_for_the_workers_and_not_for_the_client(compiled_scans,
 
         get_executor = None
 
+        def nthreads(self):
+            return {"worker": 1}
+
         def submit(self, function, **_):
             with monkeypatch.context() as on_worker:
                 on_worker.setattr(devices.jax, "default_backend", lambda: "gpu")
@@ -107,7 +112,7 @@ class StopAfterPlanning(Exception):
 
 def test_a_cluster_finishes_although_a_worker_is_killed(monkeypatch, command, compiled_scans):
     distributed = pytest.importorskip("distributed")
-    expected, write, killed = scm.scan("gelu", **GRID), api.InMemory.write, []
+    expected, write, killed = scm.scan("gelu", **GRID), targets.InMemory.write, []
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (
         distributed.LocalCluster(n_workers=2, **options) as cluster,
@@ -121,10 +126,22 @@ def test_a_cluster_finishes_although_a_worker_is_killed(monkeypatch, command, co
                 killed.append(max(processes, key=lambda w: len(client.processing()[w])))
                 os.kill(processes[killed[0]], signal.SIGKILL)
 
-        monkeypatch.setattr(api.InMemory, "write", write_and_kill)
+        monkeypatch.setattr(targets.InMemory, "write", write_and_kill)
         monkeypatch.setattr(workers, "ThreadPoolExecutor", None)
         xr.testing.assert_equal(scm.scan("gelu", **GRID, client=client), expected)
         assert killed
         code, out, _ = command(f"scan relu -K inf --scheduler {cluster.scheduler_address}")
         assert code == 0
         assert "6.283185307" in out
+
+
+def test_a_cluster_without_workers_says_what_it_waits_for(capsys):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=0, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        threading.Timer(1, cluster.scale, [1]).start()
+        assert scm.scan("relu", K=2, client=client).status.item() == scm.Status.OK
+    assert "Waiting for a worker" in capsys.readouterr().err

@@ -14,6 +14,7 @@ from gelu_scm_jax.cli import main
 from gelu_scm_jax.plots.simulation import plot_simulation
 from gelu_scm_jax.plots.style import new_figure
 from gelu_scm_jax.results.files import load
+from gelu_scm_jax.simulation import run
 from gelu_scm_jax.simulation.tasks import input_type
 
 MODEL = scm.Committee("relu", 1)
@@ -117,3 +118,23 @@ def test_the_plot_asks_for_a_model_that_it_cannot_import(result):
     with pytest.raises(scm.InputError, match="pass model="):
         plot_simulation(anonymous)
     assert len(plot_simulation(anonymous, ax=new_figure()[1][0], theory=False).containers) == 1
+
+
+def test_an_interrupted_command_goes_on_to_the_same_numbers(command, tmp_path, monkeypatch):
+    words = "simulate gelu -K 2 -N 10 --alpha 3,6,9 --chains 2 --warmup 10 --draws 20 --out"
+    assert command(f"{words} whole.nc")[0] == 0
+    sampled, real = [], run.run_chains
+
+    def interrupted_once(*arguments):
+        sampled.append(arguments[3])
+        if len(sampled) == 3:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(run, "run_chains", interrupted_once)
+    code, _, message = command(f"{words} resumed.nc")
+    assert (code, "repeat the command" in message) == (130, True)
+    assert command(f"{words} resumed.nc")[0] == 0
+    assert sampled == [3, 6, 9, 9]
+    assert load("resumed.nc").equals(load("whole.nc"))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed.nc", "whole.nc"]

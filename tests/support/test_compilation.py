@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 
 from gelu_scm_jax.support import cache, compilation
 from gelu_scm_jax.support.compilation import Program
@@ -18,7 +19,13 @@ X = np.arange(3.0)
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv(cache.VARIABLE, str(tmp_path / "cache"))
-    return tmp_path / "cache"
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    by_jax = jax.config.values["jax_compilation_cache_dir"]
+    jax.config.update("jax_compilation_cache_dir", None)
+    compilation_cache.reset_cache()
+    yield tmp_path / "cache"
+    jax.config.update("jax_compilation_cache_dir", by_jax)
+    compilation_cache.reset_cache()
 
 
 @pytest.fixture
@@ -102,10 +109,19 @@ def test_the_entries_used_longest_ago_go_first_and_nothing_else(folder, monkeypa
     assert (folder / "notes.txt").exists()
 
 
-def test_users_code_is_told_apart_by_all_that_it_reads(folder):
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda table, i: jnp.asarray(table)[i],
+        lambda table, i: jax.jit(lambda j: jnp.asarray(table)[j])(i),
+        lambda table, i: jax.lax.cond(i > 0, lambda: jnp.asarray(table)[i], lambda: 0.0),
+    ],
+    ids=["directly", "inside jit", "inside cond"],
+)
+def test_users_code_is_told_apart_by_all_that_it_reads(folder, read):
     for last in (1.0, 2.0, 1.0):
         table = np.append(np.zeros(10**5), last)
-        assert Program(lambda x, table=table: jnp.asarray(table)[x])(10**5) == last
+        assert Program(lambda x, table=table: read(table, x))(10**5) == last
     assert len(list(folder.iterdir())) == 2
 
 
@@ -113,6 +129,16 @@ def test_a_program_that_calls_back_into_python_is_not_kept(folder):
     for function in (np.sin, np.cos):
         program = Program(lambda x, f=function: jax.pure_callback(f, x, x))
         np.testing.assert_allclose(program(X), function(X), rtol=1e-6, atol=0)
+    assert not folder.exists()
+
+
+def test_programs_that_use_different_arguments_are_told_apart():
+    assert [Program(f)(1.0, 2.0) for f in (lambda a, _: 3 * a, lambda _, b: 3 * b)] == [3, 6]
+
+
+def test_nothing_is_stored_that_jax_may_have_taken_from_its_own_cache(traces, folder, tmp_path):
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path / "by-jax"))
+    assert [traces(), traces()] == [1, 1]
     assert not folder.exists()
 
 

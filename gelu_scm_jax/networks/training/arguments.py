@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gelu_scm_jax.activations import BUILTINS, Activation, ActivationLike, activation, gelu
+from gelu_scm_jax.activations.custom import identity
 from gelu_scm_jax.networks.models.dense import Network
 from gelu_scm_jax.support.checks import axis, integer, numbers
 from gelu_scm_jax.support.errors import InputError
@@ -29,7 +30,7 @@ def named_networks(activations: Activations) -> dict[str, Network]:
             gated = isinstance(spec, str) and re.sub(r"[ -]", "_", spec.lower()) in _GATE_NAMES
             network = Network(gelu() if gated else activation(spec), gated=gated)
             name = "gate" if gated else _name(network.activation)
-            if identity(network) in map(identity, networks.values()):
+            if network_identity(network) in map(network_identity, networks.values()):
                 raise InputError(f"The activation {name} is listed twice.")
             # Different functions can share a name, as all lambdas do.
             networks[f"{name} ({len(networks) + 1})" if name in networks else name] = network
@@ -48,14 +49,9 @@ def _name(g: Activation) -> str:
     return name if name in BUILTINS and BUILTINS[name]().spec == g.spec else g.spec
 
 
-def identity(network: Network) -> str:
+def network_identity(network: Network) -> str:
     """A text that changes whenever the network would compute something else."""
-
-    def code(g: Activation) -> list[Any]:
-        parts = [code(part) for part in g.parameters.values() if isinstance(part, Activation)]
-        return [g.spec, g.formula.fingerprint, *parts]
-
-    return str([code(network.activation), network.gated, network.dropout])
+    return str([identity(network.activation), network.gated, network.dropout])
 
 
 def distinct(name: str, values: Numbers, **limits: float) -> tuple[float, ...]:

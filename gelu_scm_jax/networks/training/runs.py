@@ -1,7 +1,5 @@
 """Single runs with Adam, and the folder that keeps the finished ones."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +14,7 @@ import optax
 from jax import Array
 
 from gelu_scm_jax.networks.models.dense import Layers, Network, count_weights, unit_length_layers
-from gelu_scm_jax.networks.training.arguments import identity
+from gelu_scm_jax.networks.training.arguments import network_identity
 from gelu_scm_jax.networks.training.loop import (
     Batches,
     Examples,
@@ -26,8 +24,8 @@ from gelu_scm_jax.networks.training.loop import (
     train_epoch,
 )
 from gelu_scm_jax.networks.training.presets import Problem
+from gelu_scm_jax.results.checkpoints import Checkpoints, digest
 from gelu_scm_jax.support.compilation import Program
-from gelu_scm_jax.support.files import atomic
 from gelu_scm_jax.support.version import __version__
 
 MAX_WEIGHTS = 10**8
@@ -136,7 +134,7 @@ class Trainer:
     """Trains each run once, and finds it again in memory or in the folder."""
 
     def __init__(self, problem: Problem, folder: Path | None, advance: Callable[[int], None]):
-        self.problem, self.folder, self.advance = problem, folder, advance
+        self.problem, self.checkpoints, self.advance = problem, Checkpoints(folder), advance
         self.finished: dict[str, History] = {}
 
     def records(self, network: Network, runs: Sequence[Run], epochs: int) -> list[History]:
@@ -158,19 +156,13 @@ class Trainer:
         return min(_RUNS_SIDE_BY_SIDE, MAX_WEIGHTS // count_weights(self.problem.sizes))
 
     def _name(self, network: Network, run: Run, epochs: int) -> str:
-        settings = str([__version__, self.problem, identity(network), run, epochs])
-        return f"{hashlib.sha256(settings.encode()).hexdigest()[:32]}.json"
+        return digest(__version__, self.problem, network_identity(network), run, epochs)
 
     def _recall(self, name: str) -> bool:
-        if name not in self.finished and self.folder is not None:
-            try:
-                self.finished[name] = json.loads((self.folder / name).read_bytes())
-            except (FileNotFoundError, ValueError):
-                return False
+        if name not in self.finished and (piece := self.checkpoints.read(name)) is not None:
+            self.finished[name] = piece
         return name in self.finished
 
     def _keep(self, name: str, record: History) -> None:
         self.finished[name] = record
-        if self.folder is not None:
-            with atomic(self.folder / name) as draft:
-                draft.write_text(json.dumps(record))
+        self.checkpoints.write(name, record)

@@ -1,12 +1,11 @@
 """The minima and saddles of the full free energy, from many starts at once."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 
-from gelu_scm_jax.results.records import Record
+from gelu_scm_jax.results.records import Points, SearchPath, StationaryPoint
 from gelu_scm_jax.results.unit_order import sort_units
 from gelu_scm_jax.solvers.general import inputs
 from gelu_scm_jax.solvers.general.catalog import UNRESOLVED, Catalog, Entry
@@ -18,44 +17,10 @@ from gelu_scm_jax.support.checks import integer, number
 from gelu_scm_jax.support.errors import InputError, warn
 from gelu_scm_jax.support.progress import progress_bar
 from gelu_scm_jax.theory.matrix import noise_energy, pack, unpack
-from gelu_scm_jax.theory.model import Committee
+from gelu_scm_jax.theory.model import Committee, model_attributes
 
 # A kept path is budgeted this many steps, besides those of the user's optimizer.
 _PATH_STEPS = 1000
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SearchPath(Record):
-    """The steps from one start to its minimum, along the first axis."""
-
-    R: np.ndarray
-    Q: np.ndarray
-    eps_g: np.ndarray
-    free_energy: np.ndarray
-
-    def __repr__(self) -> str:
-        return f"SearchPath(<R, Q, eps_g and free_energy at {len(self.R)} points>)"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class StationaryPoint(Record):
-    """A minimum of the full βf, or a saddle if it has unstable modes.
-
-    It stands for all its images under the symmetries, and `n_starts` reached one of them. The
-    gradient (its largest entry) and the Hessian are in the coordinates R_in and Q_ik with i < k.
-    """
-
-    R: np.ndarray
-    Q: np.ndarray
-    eps_g: float
-    free_energy: float
-    unstable_modes: int
-    zero_modes: int
-    lowest_eigenvalue: float
-    gradient_norm: float
-    n_starts: int
-    status: np.int8
-    path: SearchPath | None
 
 
 def search(
@@ -123,7 +88,9 @@ def search(
     entries = [entry for entry in catalog.by_free_energy() if saddles or entry.is_minimum]
     if not all(entry.resolved for entry in entries):
         warn(UNRESOLVED)
-    return [_result(model, surface, entry, paths, sort=start is None) for entry in entries]
+    points = Points(_result(model, surface, entry, paths, sort=start is None) for entry in entries)
+    points.settings = {**model_attributes(model), "alpha": surface.alpha, "starts": starts}
+    return points
 
 
 def _result(

@@ -63,9 +63,7 @@ def stability(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -
             "learning_curve reports `stable` for any K, and for inf."
         )
     K, _ = integer_widths(model)
-    alpha = numbers("alpha", alpha, low=0)
-    if np.size(alpha) > MAX_STATES:
-        raise InputError(f"stability takes at most {MAX_STATES:,} values of alpha at a time.")
+    alpha = numbers("alpha", alpha, low=0, most=MAX_STATES)
     state = solve(model, alpha, branch)
     blocks = in_numpy(hessian_blocks, table, K, alpha, state.R, state.S, state.C)
     values, multiplicities, sectors = spectrum(blocks)

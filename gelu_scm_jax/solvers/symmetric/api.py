@@ -54,9 +54,7 @@ def alpha_of_delta(model: Committee, delta: ArrayLike) -> jax.Array:
 
 
 def _array(name: str, value: ArrayLike, **limits: Any) -> Array:
-    checked = numbers(name, value, **limits)
-    if np.size(checked) > MAX_VALUES:
-        raise InputError(f"{name} may hold {MAX_VALUES:,} values here; use scan for more.")
+    checked = numbers(name, value, most=MAX_VALUES, **limits)
     return checked if is_traced(checked) else np.asarray(checked)
 
 

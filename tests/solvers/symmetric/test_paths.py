@@ -118,3 +118,10 @@ def test_the_scaled_coordinates_give_the_general_free_energy(K, side):
         R, Q = np.where(np.eye(K), at["R"], at["S"]), np.where(np.eye(K), 1, at["C"])
         expected = float(scm.full_free_energy(model, 6.0, R, Q)) / K
         assert landscape.height(Point(*x), (6.0, 1.0)) == pytest.approx(expected, rel=1e-13, abs=0)
+
+
+def test_a_batch_of_no_models_is_empty():
+    found = jax.eval_shape(
+        jax.vmap(lambda K: scm.transition(scm.Committee("gelu", K))), np.zeros(0)
+    )
+    assert found.alpha_c.shape == (0,)
