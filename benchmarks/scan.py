@@ -52,20 +52,26 @@ def overlaps(result: Any) -> np.ndarray:
 
 
 def speed() -> None:
-    closed, ours, compiling = timed(lambda: states(scm.gelu()))
-    bare, custom, custom_compiling = timed(lambda: states(scm.custom(bare_gelu, gamma=1.0)))
+    closed, _, compiling = timed(lambda: states(scm.gelu()), 2)
+    bare, _, custom_compiling = timed(lambda: states(scm.custom(bare_gelu, gamma=1.0)), 2)
     exact, points = overlaps(closed), closed.status.size
-    ours, custom = ours / points, custom / points
 
     curves = list(itertools.product(range(5, 100, 10), range(10)))
     alpha_c = closed.alpha_c.values
-    found, expert, _ = timed(
-        lambda: [
-            baselines.expert(float(GAMMAS[i]), WIDTHS[j], ALPHAS, alpha_c[i, j]) for i, j in curves
-        ],
-        1,
-    )
-    expert /= len(curves) * len(ALPHAS)
+    # In turns, so that a change in the machine's speed meets all three alike.
+    found, turns = [], []
+    for some in np.array_split(curves, 10):
+        marks = [time.perf_counter()]
+        found += [
+            baselines.expert(float(GAMMAS[i]), WIDTHS[j], ALPHAS, alpha_c[i, j]) for i, j in some
+        ]
+        for g in (scm.gelu(), scm.custom(bare_gelu, gamma=1.0)):
+            marks.append(time.perf_counter())
+            states(g)
+        turns.append(
+            np.diff([*marks, time.perf_counter()]) / [len(some) * len(ALPHAS), points, points]
+        )
+    expert, ours, custom = np.median(turns, axis=0)
     expert_error = max(
         np.abs(x - exact[curve]).max() for x, curve in zip(found, curves, strict=True)
     )
@@ -109,7 +115,7 @@ def scaling() -> None:
         "10⁶ points, K = 2": (GAMMAS, [2] * 10),
         "10⁶ points, K = 10⁶": (GAMMAS, [10**6] * 10),
     }
-    states(scm.gelu())
+    states(scm.gelu(), *grids["10⁷ points"])
     events: list[str] = []
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, *_, **__: events.append(event)

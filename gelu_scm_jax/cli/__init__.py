@@ -11,6 +11,7 @@ import typer
 
 from gelu_scm_jax.cli.spelling import spell_out_missing_characters
 from gelu_scm_jax.support.errors import InputError, MissingExtraError, ResultWarning, choose
+from gelu_scm_jax.support.machine import exit_promptly
 from gelu_scm_jax.support.version import __version__
 
 # Each command is the function `run` of the module with its name.
@@ -32,6 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Bad input exits 2 with one sentence."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     spell_out_missing_characters()
+    exit_promptly()
     if arguments == ["--version"]:
         print(f"gelu-scm {__version__}")
         sys.exit(0)

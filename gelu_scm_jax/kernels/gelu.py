@@ -16,7 +16,7 @@ from gelu_scm_jax.kernels.series import normal_density
 from gelu_scm_jax.kernels.table import TERMS
 from gelu_scm_jax.numerics.arrays import Array, either, leading, namespace, shared
 from gelu_scm_jax.numerics.jacobians import differentiated_as
-from gelu_scm_jax.numerics.polynomials import gauss_legendre
+from gelu_scm_jax.numerics.polynomials import gauss_legendre, powers
 
 # Enough for rounding: the integrand's nearest singularity gains a factor of 21 with each node.
 _NODES = 16
@@ -26,9 +26,7 @@ _erfc = np.vectorize(math.erfc, otypes=[float])
 def gelu_series(rho: Array, h: Array) -> Float[Array, " terms+1"]:
     """a_n = ⟨g⁽ⁿ⁾⟩²/n! = ρⁿ⁻¹ φ(h)² [n He_(n−2)(h) + ρ He_n(h)]²/n!, from n = 2 on."""
     xp, n = namespace(rho, h), np.arange(2, TERMS + 1)
-    # Products, since `**` has a NaN second derivative at 0.
-    factors = xp.where(np.arange(TERMS + 1) > 0, xp.stack([rho, h])[:, None], 1.0)
-    rho_powers, h_powers = xp.cumprod(factors, axis=1)
+    rho_powers, h_powers = powers(xp.stack([rho, h]), TERMS + 1).T
     hermite = normal_density(h) * (_hermite_matrix() @ h_powers)
     factorials = np.array([math.factorial(i) for i in n.tolist()], float)
     higher = rho_powers[1:-1] * (n * hermite[:-2] + rho * hermite[2:]) ** 2 / factorials

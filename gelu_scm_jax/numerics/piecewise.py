@@ -13,10 +13,11 @@ from gelu_scm_jax.numerics.arrays import Array, leading, namespace, pick, put, w
 from gelu_scm_jax.numerics.polynomials import (
     chebyshev_coefficients,
     chebyshev_nodes,
+    evaluate,
     in_powers,
     power_coefficients,
 )
-from gelu_scm_jax.numerics.taylor import Number, polynomial, value_of
+from gelu_scm_jax.numerics.taylor import Number, value_of
 
 NODES = 16
 
@@ -55,7 +56,7 @@ class Piecewise:
         frame = self.at(
             xp.stack([(self.lower + self.upper) / 2, 2 / (self.upper - self.lower)]), panel
         )
-        return lambda x: polynomial(xp.unstack(coefficients, axis=axis), (x - frame[0]) * frame[1])
+        return lambda x: evaluate(xp.moveaxis(coefficients, axis, 0), (x - frame[0]) * frame[1])
 
     def __call__(self, field: int | slice, x: Number) -> Number:
         return self.on_panel(field, self.panel(value_of(x)))(x)

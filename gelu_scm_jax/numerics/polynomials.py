@@ -5,7 +5,9 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
-from gelu_scm_jax.numerics.arrays import Array, namespace
+from gelu_scm_jax.numerics.arrays import Array, leading, namespace
+from gelu_scm_jax.numerics.jacobians import differentiated_as
+from gelu_scm_jax.numerics.taylor import Number, Taylor, polynomial
 
 
 @cache
@@ -42,6 +44,27 @@ def power_coefficients(values: Array, axis: int = -1) -> Array:
     """The interpolant in powers of t, from values at the Chebyshev nodes."""
     # In two steps: the product of the two matrices would lose four digits.
     return in_powers(chebyshev_coefficients(values, axis), axis)
+
+
+def powers(t: Array, count: int) -> Array:
+    """1, t, t², … on a new first axis. As products, since `**` has a NaN second derivative at 0."""
+    xp = namespace(t)
+    return xp.cumprod(xp.where(leading(np.arange(count), t) > 0, t, 1.0), axis=0)
+
+
+def evaluate(coefficients: Array, t: Number) -> Number:
+    """The polynomial whose powers run along the first axis.
+
+    Horner's rule gives the value. In reverse mode it would compile a loop for each coefficient.
+    """
+    value = polynomial(namespace(coefficients).unstack(coefficients), t)
+    return value if isinstance(t, Taylor) else differentiated_as(_as_sum, value, (coefficients, t))
+
+
+def _as_sum(coefficients: Array, t: Array) -> Array:
+    xp = namespace(coefficients, t)
+    terms = xp.moveaxis(coefficients, 0, -1) * xp.moveaxis(powers(t, len(coefficients)), 0, -1)
+    return terms.sum(axis=-1)
 
 
 def derivative_at_nodes(values: Array, axis: int) -> Array:

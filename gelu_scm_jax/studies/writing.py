@@ -2,13 +2,18 @@
 
 import multiprocessing
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jax
 
 from gelu_scm_jax.support.files import atomic
+from gelu_scm_jax.support.machine import exit_promptly
+
+if TYPE_CHECKING:
+    from gelu_scm_jax.studies.gelu import Claim
 
 # Each is drawn by the function of `figures` with its name.
 NAMES = (
@@ -20,18 +25,27 @@ NAMES = (
     "6_learning_curves",
 )
 SUFFIXES = (".png", ".pdf", ".csv")
-# About half of the work. The claims share their numbers with the others.
+# Under half of the work, since the helper starts later. The claims share numbers with the rest.
 _DELEGATED = NAMES[1:3]
 
 
-def write_figures(folder: Path) -> Iterator[str]:
-    """Yields the name of each figure once its files are written."""
+def write_study(folder: Path, advance: Callable[[], None]) -> "list[Claim]":
+    """Write the figures, with a call of `advance` for each, and return the claims."""
     spawn = multiprocessing.get_context("spawn")
     helper = ProcessPoolExecutor(1, spawn, _become_helper)
     try:
         delegated = [helper.submit(_write, name, folder) for name in _DELEGATED]
-        yield from (_write(name, folder) for name in NAMES if name not in _DELEGATED)
-        yield from (future.result() for future in delegated)
+        from gelu_scm_jax.studies.gelu import claims
+
+        for name in NAMES:
+            if name not in _DELEGATED:
+                _write(name, folder)
+                advance()
+        checked = claims()
+        for future in delegated:
+            future.result()
+            advance()
+        return checked
     finally:
         helper.shutdown(wait=False, cancel_futures=True)
 
@@ -40,9 +54,10 @@ def _become_helper() -> None:
     # The first process has reserved most of a GPU's memory, and it reports an interruption.
     jax.config.update("jax_platforms", "cpu")
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    exit_promptly()
 
 
-def _write(name: str, folder: Path) -> str:
+def _write(name: str, folder: Path) -> None:
     from gelu_scm_jax.plots.style import save_figure
     from gelu_scm_jax.studies import figures
 
@@ -51,4 +66,3 @@ def _write(name: str, folder: Path) -> str:
     save_figure(figure, folder / f"{name}.pdf")
     with atomic(folder / f"{name}.csv") as draft:
         table.to_csv(draft, index=False)
-    return name

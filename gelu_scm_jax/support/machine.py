@@ -1,5 +1,7 @@
 """What this machine has."""
 
+import atexit
+import gc
 import itertools
 import math
 import os
@@ -53,6 +55,11 @@ def require_room(size: float, what: str, advice: str) -> None:
             f"{what} needs {size / 2**30:,.1f} GiB, over half of the {limit / 2**30:,.1f} GiB that "
             f"this process may use; {advice}."
         )
+
+
+def exit_promptly() -> None:
+    """For a process of our own. Python would collect the garbage of every library as it ends."""
+    atexit.register(gc.freeze)
 
 
 def usable_cores() -> int:

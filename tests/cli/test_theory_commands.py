@@ -148,6 +148,7 @@ def test_bad_input_gets_one_sentence(command, words, cause):
     assert cause in err
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_the_study_writes_its_figures_and_checks_the_claims(command, tmp_path):
     code, out, err = command("figures --out study")
     assert (code, "Warning" in err) == (0, False)

@@ -10,10 +10,10 @@ from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, Points, Values, re
 from gelu_scm_jax.numerics.polynomials import (
     chebyshev_nodes,
     derivative_at_nodes,
+    evaluate,
     gauss_legendre,
     power_coefficients,
 )
-from gelu_scm_jax.numerics.taylor import polynomial
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
 from gelu_scm_jax.solvers.symmetric.relaxation import relax
 from gelu_scm_jax.solvers.symmetric.unspecialized import Sketch, best_unspecialized
@@ -54,7 +54,7 @@ def sample_branch(z: Points, arguments: tuple[Landscape, Sketch | None]) -> tupl
     start, guess = landscape.branch_start(gap)
     own = relax(landscape, start, (1.0, guess), needed & (gap > 0), balance=True)
     rival = best_unspecialized(landscape, (1.0, own.weight), rivals * own.converged, sketch)
-    advantage, size = _advantage(landscape, z, own.x, rival.x, own.weight)
+    advantage, size = _advantage(landscape, z, _stacked(own.x, rival.x), own.weight)
     advantage, size = xp.where(rivals > 0, advantage, 0.0), xp.where(rivals > 0, size, 0.0)
     values = xp.stack(
         [
@@ -86,15 +86,12 @@ def sample_branch(z: Points, arguments: tuple[Landscape, Sketch | None]) -> tupl
 
 
 def _advantage(
-    landscape: Landscape, z: Points, x: Point, rival: Point, inverse_alpha: Array
+    landscape: Landscape, z: Points, both: Point, inverse_alpha: Array
 ) -> tuple[Array, Array]:
-    """The advantage, and the size of the terms that cancel in it."""
-    xp = namespace(x)
-    energy, entropy = landscape.energy_and_entropy(
-        Point(*map(xp.stack, zip(x, rival, strict=True)))
-    )
+    """Of points stacked with their rivals. Also the size of the terms that cancel in it."""
+    xp, (energy, entropy) = namespace(z), landscape.energy_and_entropy(both)
     heights = energy - inverse_alpha * entropy
-    direct = (heights[0] - heights[1]) / (1 - x.gap) ** 3
+    direct = (heights[0] - heights[1]) / (1 - z * z) ** 3
     integrated = _by_equal_areas(z, inverse_alpha, entropy[0] - entropy[1])
     return xp.where(z[-1] > 1, integrated, direct), abs(energy[1]) + abs(inverse_alpha * entropy[1])
 
@@ -110,9 +107,7 @@ def _by_equal_areas(z: Points, inverse_alpha: Array, entropy_gain: Array) -> Arr
     integrand = power_coefficients(shared(entropy_gain / (1 - z) ** 2 * slope), axis=0)
     # With the weight share², this many nodes are exact for the panel's polynomials.
     shares, weights = gauss_legendre(np.array([0.0, 1.0]), NODES // 2 + 1)
-    along = polynomial(
-        namespace(z).unstack(integrand), t + (1 - leading(shares, z)) * (1 - z) * scale
-    )
+    along = evaluate(integrand, t + (1 - leading(shares, z)) * (1 - z) * scale)
     return namespace(z).tensordot(weights * shares**2, along, 1) / (1 + z) ** 3
 
 
@@ -125,24 +120,30 @@ def following(landscape: Landscape, panels: Piecewise, *, rivals: bool) -> Piece
     xp, z = namespace(landscape, panels), panels.nodes
     index = leading(np.arange(len(panels.lower)), panels.used)
     values = list(xp.unstack(panels.on_panel(slice(None), index[None])(z)))
-    values[:ADVANTAGE] = implicit(_on_branch, values[:ADVANTAGE], (landscape, z))
+    fields = [SPREAD, MEAN, INVERSE_ALPHA] + [RIVAL_SPREAD, RIVAL_MEAN] * rivals
+    unknowns = implicit(_stationarity, [values[i] for i in fields], (landscape, z))
+    values = list((dict(enumerate(values)) | dict(zip(fields, unknowns, strict=True))).values())
     if rivals:
-        inverse_alpha = z * z * values[INVERSE_ALPHA]
-        start = z * z * values[RIVAL_SPREAD], values[RIVAL_MEAN]
-        spread, mean = implicit(_at_zero, start, (landscape, inverse_alpha))
-        x, rival = point_at(z, *values[:INVERSE_ALPHA]), Point(xp.ones_like(z), mean, spread)
-        values[ADVANTAGE] = _advantage(landscape, z, x, rival, inverse_alpha)[0]
+        values[ADVANTAGE] = _advantage(landscape, z, *_states(unknowns, z))[0]
     return refitted(panels, xp.stack(values))
 
 
-def _on_branch(unknowns: Sequence[Array], arguments: tuple[Landscape, Array]) -> list[Array]:
-    (spread, mean, inverse_alpha), (landscape, z) = unknowns, arguments
-    slope = landscape.gradient(point_at(z, spread, mean), (1.0, z * z * inverse_alpha))
-    return [slope.spread, slope.mean, slope.gap]
+def _states(unknowns: Sequence[Array], z: Points) -> tuple[Point, Array]:
+    """The branch's points, stacked with their rivals if those are among the unknowns, and 1/α."""
+    xp, (spread, mean, inverse_alpha, *rival) = namespace(z), unknowns
+    points = [point_at(z, spread, mean)]
+    if rival:
+        points.append(point_at(z, *rival)._replace(gap=xp.ones_like(z)))
+    return _stacked(*points), z * z * inverse_alpha
 
 
-def _at_zero(unknowns: Sequence[Array], arguments: tuple[Landscape, Array]) -> list[Array]:
-    (spread, mean), (landscape, inverse_alpha) = unknowns, arguments
-    x = Point(namespace(mean).ones_like(mean), mean, spread)
+def _stacked(*points: Point) -> Point:
+    return Point(*map(namespace(points).stack, zip(*points, strict=True)))
+
+
+def _stationarity(unknowns: Sequence[Array], arguments: tuple[Landscape, Points]) -> list[Array]:
+    landscape, z = arguments
+    x, inverse_alpha = _states(unknowns, z)
     slope = landscape.gradient(x, (1.0, inverse_alpha))
-    return [slope.spread, slope.mean]
+    of_rival = [slope.spread[-1], slope.mean[-1]]
+    return [slope.spread[0], slope.mean[0], slope.gap[0], *of_rival][: len(unknowns)]
