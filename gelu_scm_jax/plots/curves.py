@@ -51,6 +51,8 @@ def plot_learning_curve(
     quantity = choose(quantity, drawable, "quantity")
     ax, curve = style.axes_or_new(ax), curve.sortby("alpha")
     color = color or style.color(len({line.get_color() for line in ax.lines}))
+    if "equilibrium" not in curve.branch or "free_energy_per_unit" not in curve:
+        raise InputError("This plot needs the equilibrium's free energy; choose with branches=.")
     best, known = curve.sel(branch="equilibrium"), curve.branch.values.tolist()
     # The ansatz's equilibrium lies on its other branches, but a search's may not.
     default = [name for name in known if name != "equilibrium" or "ascending" in known]

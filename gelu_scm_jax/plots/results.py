@@ -12,7 +12,7 @@ from gelu_scm_jax.plots.overlaps import plot_overlaps
 from gelu_scm_jax.plots.scans import plot_phase_diagram, plot_transitions, slices, varying
 from gelu_scm_jax.plots.simulation import plot_simulation
 from gelu_scm_jax.plots.training import training_figure
-from gelu_scm_jax.results.datasets import as_computed, joined_dims
+from gelu_scm_jax.results.datasets import as_computed, is_joined, joined_dims
 from gelu_scm_jax.results.variables import ONSET
 from gelu_scm_jax.support.errors import InputError, choose
 from gelu_scm_jax.theory.model import Committee
@@ -55,9 +55,7 @@ def figure_of(
     else:
         figure, (ax,) = style.new_figure()
         plot_transitions(result, quantity or "alpha_c", ax=ax)
-    # The attributes of joined results are those of the first alone.
-    if not joined_dims(result):
-        figure.suptitle(_title(result), fontsize="medium")
+    figure.suptitle(_title(result), fontsize="medium")
     return figure
 
 
@@ -68,11 +66,16 @@ def _title(result: "xr.Dataset") -> str:
         # A varied parameter's value in the spec is not the one that was used.
         name = re.sub(rf"(?<=[:,]){re.escape(path.rpartition('.')[2])}=[^,;)]*,?", "", name)
     name = re.sub(r"[:,](?=[;)]|$)", "", name)
-    fixed = {dim: result[dim].item() for dim in result.dims if result.sizes[dim] == 1}
-    fixed |= {key: attrs[key] for key in ("K", "beta", "noise_variance") if attrs.get(key)}
-    fixed |= {"M": attrs["M"]} if attrs.get("M") != attrs.get("K") else {}
-    fixed = {k: float(v) if k in ("K", "M") else v for k, v in fixed.items()}
-    return ", ".join([style.literal(name), *(style.setting(str(k), v) for k, v in fixed.items())])
+    fixed = {k: v.item() for k, v in result.coords.items() if v.size == 1 and k != "branch"}
+    names = []
+    # The attributes of joined results are those of the first alone.
+    if not is_joined(result):
+        names.append(style.literal(name))
+        fixed |= {
+            key: float(attrs[key]) for key in ("K", "beta", "noise_variance") if attrs.get(key)
+        }
+        fixed |= {"M": float(attrs["M"])} if attrs.get("M") != attrs.get("K") else {}
+    return ", ".join([*names, *(style.setting(str(k), v) for k, v in fixed.items())])
 
 
 def _curve(curve: "xr.Dataset", quantity: str | None) -> Figure:

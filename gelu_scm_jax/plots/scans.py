@@ -25,6 +25,8 @@ def varying(result: "xr.Dataset") -> list[str]:
     """The dimensions besides α that hold several values, in the scan's order."""
     if getattr(result, "attrs", {}).get("kind") not in ("transition_scan", "state_scan"):
         raise InputError("This plot needs a Dataset that scan returned.")
+    if "alpha_c" not in result:
+        raise InputError("This plot needs the scan's alpha_c, alpha_s and alpha_d; keep them.")
     dims = [str(dim) for dim in as_computed(result).alpha_c.dims if result.sizes[dim] > 1]
     # The first becomes an axis, which labels from a join cannot be.
     return sorted(dims, key=joined_dims(result).__contains__)

@@ -11,7 +11,7 @@ from gelu_scm_jax.activations.specs import ActivationLike, activation, builtin_a
 from gelu_scm_jax.plots import style
 from gelu_scm_jax.plots.curves import plot_learning_curve
 from gelu_scm_jax.plots.scans import MAX_LINES, slices
-from gelu_scm_jax.results.datasets import joined_dims
+from gelu_scm_jax.results.datasets import is_joined, joined_dims, unmasked
 from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.scans import learning_curve
 from gelu_scm_jax.simulation.results import QUANTITIES
@@ -55,7 +55,8 @@ def plot_simulation(
                 part, quantity, ax=ax, label=caption.replace("$", ""), theory=shown, **options
             )
         return ax
-    if theory and model is None:
+    result, anonymous = unmasked(result), is_joined(result)
+    if theory and model is None and not anonymous:
         model = model_of(result)
     ax, color = style.axes_or_new(ax), color or style.color(0)
     alpha, value, error, status = (
@@ -66,6 +67,9 @@ def plot_simulation(
         _plot_theory(ax, model, quantity.removesuffix("_test"), alpha, color)
 
     default = rf"$N = {result.attrs['N']}$, $\beta = {result.attrs['beta']:g}$"
+    if anonymous:
+        picked = [(str(k), v.item()) for k, v in result.coords.items() if v.ndim == 0]
+        default = ", ".join(style.setting(*each) for each in picked)
     name = default if label is None else style.literal(label)
     for shown, face, text in [
         (status == Status.OK, color, name),

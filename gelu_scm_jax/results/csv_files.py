@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 2 * 10**7
 ROW = "row_number"
+_THOUSANDS = r"-?[1-9]\d{0,2}(,\d{3})+"
+_MISSING = ("", "na", "n/a", "#n/a")
 _SEPARATORS = ",;\t"
 _AS_TEXT: dict[str, Any] = {"dtype": str, "keep_default_na": False, "skipinitialspace": True}
 
@@ -34,7 +36,11 @@ def write_csv(result: "xr.Dataset", path: Path) -> None:
     check_rows(math.prod(result.sizes.values()))
     if 0 in result.sizes.values() or {ROW, "metadata"} & {*result.variables, *result.dims}:
         raise InputError(f"A CSV cannot hold an empty result, or a {ROW} or metadata; use .nc.")
+    if any(variable.dtype.kind not in "biufU" for variable in result.variables.values()):
+        raise InputError("A CSV holds numbers and text alone; use .nc.")
     metadata = {
+        # A spreadsheet would turn a label such as 0.50 into a number.
+        "labels": {k: v.values for k, v in result.coords.items() if v.dtype.kind == "U"},
         "attributes": result.attrs,
         "sizes": dict(result.sizes),
         "coordinates": list(result.coords),
@@ -63,10 +69,11 @@ def read_csv(path: Path) -> "xr.Dataset":
     table = table.fillna("").apply(lambda column: column.str.strip())
     table = table[(table != "").any(axis=1)]
     cells = _column(table, "metadata")
-    if (cells != "").sum() != 1:
+    cells = cells[cells.str.startswith("{")]
+    if len(cells) != 1:
         raise ValueError("its column metadata must hold the one cell that `save` wrote there")
     try:
-        metadata = json.loads(cells[cells != ""].item())
+        metadata = json.loads(cells.item())
     except ValueError:
         raise ValueError("its metadata cell was cut or edited") from None
     sizes, layouts = metadata["sizes"], metadata["variables"]
@@ -91,6 +98,8 @@ def read_csv(path: Path) -> "xr.Dataset":
         if not variable.broadcast_equals(full):
             raise ValueError(f"its column {name} was edited, or sorted apart from the others")
         variables[name] = variable.transpose(*layout["dims"])
+    for name, labels in metadata.get("labels", {}).items():
+        variables[name] = variables[name].copy(data=np.array(labels))
     return xr.Dataset(variables, attrs=metadata["attributes"]).set_coords(metadata["coordinates"])
 
 
@@ -112,6 +121,9 @@ def _column(table: "pd.DataFrame", name: str, others: Any = ()) -> "pd.Series":
     matches = [name] if name in table else [c for c in table.columns if c.lower() == name.lower()]
     if not matches:
         raise ValueError(f"its column {name} is missing")
+    # pandas renames the second of two equal headers.
+    if f"{matches[0]}.1" in table and f"{name}.1" not in others:
+        raise ValueError(f"it has two columns {name}")
     return table[matches[0]]
 
 
@@ -133,6 +145,11 @@ def _require_one_decimal_mark(columns: dict[str, "pd.Series"]) -> None:
         )
         for mark in ",."
     ]
+    grouped = (
+        c[c.str.contains(",", regex=False)].str.fullmatch(_THOUSANDS) for c in columns.values()
+    )
+    if places[0] and not places[1] and all(each.all() for each in grouped):
+        raise ValueError(f"it is unclear whether the comma of {places[0]} separates thousands")
     if all(places):
         raise ValueError(
             f"it is unclear which is the decimal mark, with {places[0]} and {places[1]}; "
@@ -146,7 +163,11 @@ def _parse(name: str, column: "pd.Series", dtype: np.dtype) -> np.ndarray:
     if dtype.kind in "UO":
         return column.to_numpy(dtype=str)
     words = {str(value).lower(): str(int(value)) for value in CODES.get(name, (False, True))}
-    text = column.str.lower().str.replace(",", ".", regex=False).replace(words | {"": "nan"})
+    text = (
+        column.str.lower()
+        .str.replace(",", ".", regex=False)
+        .replace(words | dict.fromkeys(_MISSING, "nan"))
+    )
     # Unlike pandas's own conversion, NumPy's keeps the last digit.
     readable = pd.to_numeric(text, errors="coerce").notna() | (text == "nan")
     numbers = text.where(readable, "nan").to_numpy(dtype=object).astype(float)

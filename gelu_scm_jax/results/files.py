@@ -69,7 +69,10 @@ def _storable(result: Any) -> "xr.Dataset":
             "save takes a Dataset from learning_curve, scan or the like, or the points of a "
             f"search, and then a path; it got a {type(result).__name__}."
         )
-    plain = {}
+    stacked = [
+        dim for dim, index in result.indexes.items() if dim in result.dims and index.nlevels > 1
+    ]
+    result, plain = result.reset_index(stacked), {}
     for name, variable in result.variables.items():
         if variable.dtype.kind in "OT":
             items = np.asarray(variable).ravel().tolist()
@@ -92,6 +95,8 @@ def load(path: PathLike) -> "xr.Dataset":
         result = _read(path)
     except InputError:
         raise
+    except UnicodeDecodeError as error:
+        raise InputError(f"Cannot read {path}: it is not UTF-8; save it as CSV UTF-8.") from error
     except (OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
     version = result.attrs.get("format_version")

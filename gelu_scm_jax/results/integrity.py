@@ -44,9 +44,8 @@ def write_file(path: Path, content: bytes) -> list[int]:
 
 
 def damage(path: Path, what: str) -> InputError:
-    return InputError(
-        f"{path} is damaged: {what}; copy it again, or repeat its scan to compute that part anew."
-    )
+    advice = "copy it again or compute it anew; a scan repairs the blocks of a store that it wrote"
+    return InputError(f"{path} is damaged: {what}; {advice}.")
 
 
 class CheckedStore(LocalStore):
@@ -111,6 +110,9 @@ def is_intact(path: Path, files: Manifest) -> bool:
 
 def manifest_of(path: Path) -> Manifest:
     """All files of a finished store. Their sizes are checked now, and their contents when read."""
+    for group in (path, path / GROUP):
+        if OWNER not in attributes_of(group):
+            raise damage(path, f"{(group / METADATA).relative_to(path)} cannot be read")
     checkpoints = Checkpoints(path / GROUP, str(attributes_of(path).get(OWNER)))
     pieces = {name: piece for name in checkpoints.names() if (piece := checkpoints.read(name))}
     if LAYOUT not in pieces or len(pieces) != pieces[LAYOUT]["checkpoints"]:

@@ -9,6 +9,7 @@ import numpy as np
 from gelu_scm_jax.results import integrity
 from gelu_scm_jax.results.integrity import GROUP, LAYOUT, OWNER, CheckedStore
 from gelu_scm_jax.results.status import Status
+from gelu_scm_jax.support.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -33,7 +34,12 @@ def read_zarr(path: Path) -> "xr.Dataset":
     store, attributes = CheckedStore(path, read_only=True), integrity.attributes_of(path)
     if attributes.get("unfinished"):
         return xr.Dataset(attrs=attributes)
-    # Format 1 has no checksums, and a copy that xarray made has none either.
+    if OWNER in attributes and not (path / GROUP).exists():
+        raise InputError(
+            f"{path} has lost its checksums, so it may be damaged; copy it again or, if xarray "
+            "made this copy, read it with xarray.open_zarr."
+        )
+    # Format 1 has no checksums.
     if (path / GROUP).exists():
         store.expected.update(integrity.manifest_of(path))
     result = xr.open_zarr(store, consolidated=False, chunks=None, zarr_format=3)

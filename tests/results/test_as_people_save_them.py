@@ -34,7 +34,7 @@ def whole_numbers_as_floats(table):
     ("change", "options"),
     [
         (None, {}),
-        (None, {"index": True}),
+        (None, {"index": True, "na_rep": "NA"}),
         (None, {"sep": ";", "decimal": ","}),
         (None, {"sep": "\t", "encoding": "utf-8-sig", "lineterminator": "\r\n"}),
         (None, {"quoting": 1, "decimal": ","}),
@@ -89,6 +89,7 @@ def test_no_cut_of_a_csv_changes_a_number(states, tmp_path):
 CHANGES = {
     "joined": lambda r: xr.concat([r, r], pd.Index(["a", "b$b"], name="g")),
     "masked": lambda r: r.where(r.delta > 0.1),
+    "masked and dropped": lambda r: r.where(r.delta > 0.1, drop=True),
     "transposed": lambda r: r.transpose(),
     "selected": lambda r: r.isel({dim: 0 for dim in r.dims if dim == "K"}),
 }
@@ -137,3 +138,37 @@ def test_a_search_is_saved_and_redrawn(command, tmp_path):
     assert scm.load("b.csv").free_energy[0] == pytest.approx(4.98538971607, rel=0, abs=1e-8)
     assert command("plot b.csv")[0] == 0
     assert (tmp_path / "b.png").exists()
+
+
+def test_no_picture_gives_the_first_ones_name_to_a_joined_result(curve):
+    relu = scm.learning_curve(scm.Committee("relu", 2), curve.alpha.values)
+    joined = xr.concat([curve, relu], pd.Index(["erf", "relu"], name="g"))
+    assert figure_of(joined.sel(g="relu")).get_suptitle() == "g = relu"
+    noisy, clean = (scm.scan("relu", K=[2, 3], noise_variance=noise) for noise in (0.5, 0))
+    for scans in (
+        xr.concat([noisy, clean], pd.Index([0.5, 0], name="noise_variance")),
+        xr.concat([clean, scm.scan("erf", K=[5, 8])], "K"),
+    ):
+        assert figure_of(scans).get_suptitle() == ""
+
+
+def test_labels_stay_as_they_were_and_a_stack_is_saved_flat(states, tmp_path):
+    result = xr.concat([states] * 3, pd.Index(["0.50", "None", " b"], name="g"))
+    scm.save(result, path := tmp_path / "a.csv")
+    pd.read_csv(path).to_csv(path, index=False)
+    assert scm.load(path).g.values.tolist() == ["0.50", "None", " b"]
+    scm.save(stacked := states.stack(p=["gamma", "K"]), path, overwrite=True)
+    xr.testing.assert_equal(scm.load(path), stacked.reset_index("p"))
+
+
+def test_a_comma_that_may_separate_thousands_or_a_second_column_is_refused(states, tmp_path):
+    scm.save(
+        states[["order"]].assign_coords(gamma=[1, 2, 1234], K=[2, 5]), path := tmp_path / "a.csv"
+    )
+    text = path.read_text()
+    path.write_text(text.replace("\n1234,", '\n"1,234",'))
+    with pytest.raises(scm.InputError, match="separates thousands"):
+        scm.load(path)
+    path.write_text("".join(f"order,{line}\n" for line in text.splitlines()))
+    with pytest.raises(scm.InputError, match="two columns order"):
+        scm.load(path)

@@ -194,3 +194,10 @@ def test_a_refused_write_ends_in_one_sentence_and_leaves_nothing(tmp_path, file)
     said = [line for line in done.stderr.splitlines() if "is deprecated" not in line]
     assert (done.returncode, said) == (1, [f"Error: File too large: {file.split('=')[1]}."])
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("lost", ["integrity", "integrity/zarr.json", "zarr.json"])
+def test_a_store_that_cannot_be_checked_is_refused(store, lost):
+    (store / lost).rename(store.parent / "lost")
+    with pytest.raises(scm.InputError, match="damaged"):
+        scm.load(store)

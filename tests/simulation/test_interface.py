@@ -6,6 +6,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -138,3 +139,12 @@ def test_an_interrupted_command_goes_on_to_the_same_numbers(command, tmp_path, m
     assert sampled == [3, 6, 9, 9]
     assert load("resumed.nc").equals(load("whole.nc"))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed.nc", "whole.nc"]
+
+
+def test_a_simulation_picked_from_a_join_gets_neither_the_first_ones_theory_nor_its_size():
+    attributes = {"kind": "simulation", "activation": "erf", "K": "2", "M": "2", "N": 10, "beta": 0}
+    values = {name: ("alpha", [0.0]) for name in ("eps_g", "eps_g_error", "status")}
+    first = xr.Dataset(values, {"alpha": [9.0], "chain": [0, 1]}, attributes)
+    picked = xr.concat([first, first], pd.Index([10, 50], name="N")).sel(N=50)
+    ax = plot_simulation(picked.where(picked.chain == 0), ax=new_figure()[1][0])
+    assert ax.get_legend_handles_labels()[1] == ["$N$ = $50$"]
