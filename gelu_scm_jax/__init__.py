@@ -33,6 +33,7 @@ from gelu_scm_jax.support.version import __version__
 from gelu_scm_jax.theory.functions import free_energy, free_energy_per_unit, generalization_error
 from gelu_scm_jax.theory.matrix import full_free_energy
 from gelu_scm_jax.theory.model import Committee
+from gelu_scm_jax.theory.networks import Student, Teacher
 
 jax.config.update("jax_enable_x64", True)
 
@@ -46,6 +47,8 @@ __all__ = [
     "State",
     "StationaryPoint",
     "Status",
+    "Student",
+    "Teacher",
     "Transition",
     "__version__",
     "activation",

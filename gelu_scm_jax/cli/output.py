@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gelu_scm_jax.results.status import CODES
-from gelu_scm_jax.theory.model import Committee, model_attributes
+from gelu_scm_jax.theory.attributes import model_settings
+from gelu_scm_jax.theory.model import Committee
 
 
 def plain(value: Any, name: str = "") -> Any:
@@ -27,7 +28,7 @@ def plain(value: Any, name: str = "") -> Any:
 
 
 def model_fields(model: Committee) -> dict[str, Any]:
-    return {**model_attributes(model), "K": model.K, "M": model.M or model.K}
+    return model_settings(model)
 
 
 def print_json(fields: Mapping[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gelu_scm_jax.activations.specs import ActivationLike, activation, builtin_activation
+from gelu_scm_jax.activations.specs import ActivationLike
 from gelu_scm_jax.plots import style
 from gelu_scm_jax.plots.curves import plot_learning_curve
 from gelu_scm_jax.plots.scans import MAX_LINES, slices
@@ -16,6 +16,7 @@ from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.scans import learning_curve
 from gelu_scm_jax.simulation.results import QUANTITIES
 from gelu_scm_jax.support.errors import InputError, choose
+from gelu_scm_jax.theory.attributes import model_from_attributes
 from gelu_scm_jax.theory.model import Committee
 
 if TYPE_CHECKING:
@@ -87,19 +88,7 @@ def plot_simulation(
 
 
 def model_of(result: "xr.Dataset", g: ActivationLike | None = None) -> Committee:
-    """A result may come from anyone, so nothing that it names is imported."""
-    saved = result.attrs
-    try:
-        g = builtin_activation(str(saved["activation"])) if g is None else g
-    except InputError:
-        raise InputError(
-            f"The activation {saved['activation']!r} is not built in, so it is not taken from a "
-            "result; pass model= or theory=False, or give the command --activation."
-        ) from None
-    K, M = int(saved["K"]), int(saved["M"])
-    return Committee(
-        activation(g), K, M, saved["beta"], saved["noise_variance"], method=saved["method"]
-    )
+    return model_from_attributes(result.attrs, g)
 
 
 def _plot_theory(ax: Axes, model: Committee, quantity: str, alpha: np.ndarray, color: str) -> None:

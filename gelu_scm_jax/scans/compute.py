@@ -16,7 +16,7 @@ from gelu_scm_jax.scans.grid import Grid
 from gelu_scm_jax.solvers.symmetric.core import RUN, choose_pieces, landscape_of, survey
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape
 from gelu_scm_jax.solvers.symmetric.states import find_states
-from gelu_scm_jax.theory.model import Ensemble
+from gelu_scm_jax.theory.ensemble import Ensemble
 
 T = TypeVar("T")
 Variables = dict[str, np.ndarray]

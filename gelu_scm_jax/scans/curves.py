@@ -10,13 +10,16 @@ from gelu_scm_jax.results import variables
 from gelu_scm_jax.results.datasets import dataset
 from gelu_scm_jax.results.provenance import attributes
 from gelu_scm_jax.results.records import BRANCHES
-from gelu_scm_jax.results.status import is_usable, report
-from gelu_scm_jax.solvers.general.curves import STARTS, SWEEPS, follow_minima
+from gelu_scm_jax.results.status import report
+from gelu_scm_jax.scans.searched import searched_curve
 from gelu_scm_jax.solvers.stability import is_stable
 from gelu_scm_jax.solvers.symmetric.core import Solver
 from gelu_scm_jax.support.checks import axis
 from gelu_scm_jax.support.tracing import require_concrete
-from gelu_scm_jax.theory.model import Committee, ensemble_of, kernel_table, model_attributes
+from gelu_scm_jax.theory.attributes import model_attributes
+from gelu_scm_jax.theory.ensemble import ensemble_of
+from gelu_scm_jax.theory.model import Committee, check_model
+from gelu_scm_jax.theory.scope import fits_ansatz
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -33,9 +36,9 @@ def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) ->
     `ascending` and `descending`.
     """
     require_concrete("learning_curve", model, "use solve under jit, vmap and grad")
-    kernel_table(model)
+    check_model(model)
     alpha = axis("alpha", alpha, low=0, most=MAX_ALPHAS)
-    if model.M not in (None, model.K):
+    if not fits_ansatz(model):
         return searched_curve(model, alpha, key)
     ensemble = ensemble_of(model)
     solver = Solver(ensemble)
@@ -55,24 +58,4 @@ def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) ->
         | {name: ((), np.array(getattr(onset, name))) for name in variables.ONSET},
         {"branch": list(BRANCHES), "alpha": alpha},
         attributes("learning_curve", **model_attributes(model)),
-    )
-
-
-def searched_curve(
-    model: Committee, alpha: np.ndarray, key: jax.Array | int = 0, starts: int = STARTS
-) -> "xr.Dataset":
-    """The curve of the full free energy, for any K and M."""
-    found = follow_minima(model, alpha, key, starts=starts)
-    return dataset(
-        {
-            "eps_g": (_DIMS, found.eps_g),
-            "free_energy": (_DIMS, found.free_energy),
-            "free_energy_per_unit": (_DIMS, found.free_energy / model.K),
-            "stable": (_DIMS, is_usable(found.status)),
-            "status": (_DIMS, found.status),
-            "R": ((*_DIMS, "student", "teacher"), found.R),
-            "Q": ((*_DIMS, "student", "other_student"), found.Q),
-        },
-        {"branch": list(SWEEPS), "alpha": alpha},
-        attributes("learning_curve", **model_attributes(model), starts=starts),
     )

@@ -19,7 +19,7 @@ from gelu_scm_jax.solvers.symmetric.core import LONG
 from gelu_scm_jax.support.checks import axis, number, numbers
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import require_concrete
-from gelu_scm_jax.theory.model import require_solvable_temperature
+from gelu_scm_jax.theory.scope import require_solvable_temperature
 
 MAX_POINTS = 10**11
 # What a branch and a kernel by quadrature cost in NumPy, in states.

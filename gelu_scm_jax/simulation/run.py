@@ -23,7 +23,8 @@ from gelu_scm_jax.support.errors import import_extra
 from gelu_scm_jax.support.files import PathLike, output_folder
 from gelu_scm_jax.support.progress import progress_bar
 from gelu_scm_jax.support.version import __version__
-from gelu_scm_jax.theory.model import Committee, kernel_table, model_attributes, warn_if_inaccurate
+from gelu_scm_jax.theory.attributes import model_attributes
+from gelu_scm_jax.theory.model import Committee, kernel_table, warn_if_inaccurate
 
 if TYPE_CHECKING:
     import xarray as xr

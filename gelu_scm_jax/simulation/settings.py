@@ -12,6 +12,7 @@ from gelu_scm_jax.support.checks import integer, number, require_float64
 from gelu_scm_jax.support.errors import InputError, choose, warn
 from gelu_scm_jax.support.tracing import require_concrete
 from gelu_scm_jax.theory.model import Committee, integer_widths
+from gelu_scm_jax.theory.scope import require_plain
 
 STARTS = ("random", "specialized", "antispecialized")
 INPUTS = ("gaussian", "binary")
@@ -44,6 +45,7 @@ def check_settings(model: Committee, **given: Any) -> Settings:
     require_concrete("A simulation", model)
     if math.isinf(number("K", model.K, infinite=True)):
         raise InputError("A simulation needs a finite K; for K = inf use the theory.")
+    require_plain(model, "simulate", "search")
     K, M = integer_widths(model)
     N = integer("N", given["N"])
     if N <= M:

@@ -10,7 +10,8 @@ from gelu_scm_jax.numerics.arrays import Array, blank_unless, namespace, run, to
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.theory import replica
-from gelu_scm_jax.theory.model import Committee, Ensemble, ensemble_of, warn_if_inaccurate
+from gelu_scm_jax.theory.ensemble import Ensemble, ensemble_of
+from gelu_scm_jax.theory.model import Committee, warn_if_inaccurate
 from gelu_scm_jax.theory.symmetric import (
     Overlaps,
     entropy_per_unit,

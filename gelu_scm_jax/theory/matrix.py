@@ -14,12 +14,8 @@ from gelu_scm_jax.numerics.arrays import blank_unless
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import is_traced
-from gelu_scm_jax.theory.model import (
-    Committee,
-    kernel_table,
-    require_high_temperature,
-    warn_if_inaccurate,
-)
+from gelu_scm_jax.theory.model import Committee, kernel_table, warn_if_inaccurate
+from gelu_scm_jax.theory.scope import require_high_temperature, require_plain
 
 TeacherOverlaps = Float[Array, "K M"]
 StudentOverlaps = Float[Array, "K K"]
@@ -96,6 +92,7 @@ def full_free_energy(model: Committee, alpha: ArrayLike, R: ArrayLike, Q: ArrayL
     Q is symmetric with ones on its diagonal, and Q − R Rᵀ is positive definite. Traced matrices
     that break these rules give NaN.
     """
+    require_plain(model, "full_free_energy", "student_free_energy")
     table = kernel_table(model)
     require_high_temperature(model, "full_free_energy")
     alpha = numbers("alpha", alpha, low=0)

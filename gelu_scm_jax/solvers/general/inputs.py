@@ -16,13 +16,8 @@ from gelu_scm_jax.theory.matrix import (
     checked_overlaps,
     pack,
 )
-from gelu_scm_jax.theory.model import (
-    Committee,
-    integer_widths,
-    kernel_table,
-    require_high_temperature,
-    warn_if_inaccurate,
-)
+from gelu_scm_jax.theory.model import Committee, integer_widths, kernel_table, warn_if_inaccurate
+from gelu_scm_jax.theory.scope import require_high_temperature, require_plain
 
 # Each distinct minimum needs the eigenvalues of a dense Hessian, and a saddle dozens of them.
 MAX_OVERLAPS = 3500
@@ -46,6 +41,7 @@ def checked_model(
                 f"K = {K} and M = {M} make {overlap_count((K, M)):,} overlaps, and {call} takes at "
                 f"most {most:,}; for K = M, solve and stability take any size."
             )
+    require_plain(model, call, "the default teacher")
     table = kernel_table(model)
     if not table.valid:
         raise InputError(f"The kernel of {model.g.spec} is not finite, so it has no free energy.")

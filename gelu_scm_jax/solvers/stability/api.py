@@ -17,13 +17,8 @@ from gelu_scm_jax.solvers.symmetric.api import solve
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import require_concrete
-from gelu_scm_jax.theory.model import (
-    Committee,
-    integer_widths,
-    kernel_table,
-    require_high_temperature,
-    require_matched,
-)
+from gelu_scm_jax.theory.model import Committee, integer_widths, kernel_table
+from gelu_scm_jax.theory.scope import require_ansatz, require_high_temperature
 
 # Up to here the counts, of order K², are exact in float64.
 MAX_WIDTH = 5 * 10**7
@@ -55,7 +50,7 @@ def stability(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -
     if not isinstance(branch, str):
         raise InputError("branch must be a name, such as 'specialized'; stability finds the state.")
     table = kernel_table(model)
-    require_matched(model)
+    require_ansatz(model)
     require_high_temperature(model, "stability")
     if model.K > MAX_WIDTH:
         raise InputError(

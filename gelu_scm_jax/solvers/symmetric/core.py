@@ -44,8 +44,9 @@ from gelu_scm_jax.solvers.symmetric.onset import (
 from gelu_scm_jax.solvers.symmetric.states import Choice, Located, describe, find_states, locate
 from gelu_scm_jax.support.compilation import LEAN, UNOPTIMIZED, Program
 from gelu_scm_jax.support.tracing import is_traced
+from gelu_scm_jax.theory.ensemble import Ensemble, ensemble_of
 from gelu_scm_jax.theory.functions import per_unit
-from gelu_scm_jax.theory.model import Committee, Ensemble, ensemble_of
+from gelu_scm_jax.theory.model import Committee
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from gelu_scm_jax.numerics.arrays import Array, namespace
 from gelu_scm_jax.numerics.taylor import Number, Taylor, variables
-from gelu_scm_jax.theory.model import Ensemble
+from gelu_scm_jax.theory.ensemble import Ensemble
 
 # A Hermite coefficient is the square of a number known to 1e-13, so this share of k is rounding.
 _NEGLIGIBLE = 1e-26

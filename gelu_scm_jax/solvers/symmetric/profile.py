@@ -17,12 +17,9 @@ from gelu_scm_jax.solvers.symmetric.relaxation import relax
 from gelu_scm_jax.support.checks import number
 from gelu_scm_jax.support.errors import warn
 from gelu_scm_jax.support.tracing import require_concrete
-from gelu_scm_jax.theory.model import (
-    Committee,
-    ensemble_of,
-    require_high_temperature,
-    warn_if_inaccurate,
-)
+from gelu_scm_jax.theory.ensemble import ensemble_of
+from gelu_scm_jax.theory.model import Committee, warn_if_inaccurate
+from gelu_scm_jax.theory.scope import require_high_temperature
 from gelu_scm_jax.theory.symmetric import finite_width
 
 POINTS = 241

@@ -5,7 +5,7 @@ import pytest
 
 import gelu_scm_jax as scm
 from gelu_scm_jax.results.files import load, save
-from gelu_scm_jax.scans.curves import searched_curve
+from gelu_scm_jax.scans.searched import searched_curve
 
 MODEL = scm.Committee("gelu", 4, 2)
 

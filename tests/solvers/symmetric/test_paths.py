@@ -12,7 +12,7 @@ import gelu_scm_jax as scm
 from gelu_scm_jax.kernels import api as kernels
 from gelu_scm_jax.solvers.symmetric import core
 from gelu_scm_jax.solvers.symmetric.landscape import Point
-from gelu_scm_jax.theory.model import ensemble_of
+from gelu_scm_jax.theory.ensemble import ensemble_of
 
 
 def gelu_rows(name):

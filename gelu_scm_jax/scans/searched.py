@@ -1,0 +1,38 @@
+"""The learning curve of a model that the site-symmetric ansatz does not cover."""
+
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from gelu_scm_jax.results.datasets import dataset
+from gelu_scm_jax.results.provenance import attributes
+from gelu_scm_jax.results.status import is_usable
+from gelu_scm_jax.solvers.general.curves import STARTS, SWEEPS, follow_minima
+from gelu_scm_jax.theory.attributes import model_attributes
+from gelu_scm_jax.theory.model import Committee
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_DIMS = ("branch", "alpha")
+
+
+def searched_curve(
+    model: Committee, alpha: np.ndarray, key: jax.Array | int = 0, starts: int = STARTS
+) -> "xr.Dataset":
+    """The curve of the full free energy, for any K and M."""
+    found = follow_minima(model, alpha, key, starts=starts)
+    return dataset(
+        {
+            "eps_g": (_DIMS, found.eps_g),
+            "free_energy": (_DIMS, found.free_energy),
+            "free_energy_per_unit": (_DIMS, found.free_energy / model.K),
+            "stable": (_DIMS, is_usable(found.status)),
+            "status": (_DIMS, found.status),
+            "R": ((*_DIMS, "student", "teacher"), found.R),
+            "Q": ((*_DIMS, "student", "other_student"), found.Q),
+        },
+        {"branch": list(SWEEPS), "alpha": alpha},
+        attributes("learning_curve", **model_attributes(model), starts=starts),
+    )
