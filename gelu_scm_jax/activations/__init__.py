@@ -16,6 +16,7 @@ from gelu_scm_jax.activations.builtin import (
     tanh,
 )
 from gelu_scm_jax.activations.custom import custom
+from gelu_scm_jax.activations.polynomial import hermite
 from gelu_scm_jax.activations.specs import ActivationLike, activation
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "gelu",
     "gelu_sigmoid",
     "gelu_tanh",
+    "hermite",
     "leaky_relu",
     "mix",
     "relu",

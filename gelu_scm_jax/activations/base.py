@@ -69,14 +69,21 @@ class Activation:
         return f"{head}:{','.join(settings)}" if settings else head
 
     def replace(self, values: Mapping[str, Any]) -> "Activation":
-        """A copy with other parameter values. `"g1.gamma"` reaches into a mix."""
+        """A copy with other parameter values.
+
+        `"g1.gamma"` reaches into a mix, and `"coefficients.2"` into a list.
+        """
         parameters = dict(self.parameters)
         for path, value in values.items():
             path = parameter_name(self, path)
             name, _, rest = path.partition(".")
-            parameters[name] = (
-                parameters[name].replace({rest: value}) if rest else numbers(path, value)
-            )
+            if not rest:
+                parameters[name] = numbers(path, value)
+            elif isinstance(old := parameters[name], Activation):
+                parameters[name] = old.replace({rest: value})
+            else:
+                entries = [*old[: int(rest)], numbers(path, value), *old[int(rest) + 1 :]]
+                parameters[name] = numbers(name, entries)
         return replace(self, parameters=parameters)
 
 
@@ -121,6 +128,8 @@ def _parameter_names(g: Activation) -> list[str]:
             names += [f"{name}.{inner}" for inner in _parameter_names(value)]
         elif name not in names:
             names.append(name)
+        if len(getattr(value, "shape", ())) == 1:
+            names += [f"{name}.{index}" for index in range(len(value))]
     return names
 
 

@@ -13,6 +13,7 @@ import jax
 from gelu_scm_jax.activations.base import Activation, argument_name, keyword_defaults
 from gelu_scm_jax.activations.builtin import BUILTINS, MAX_DEPTH, mix
 from gelu_scm_jax.activations.custom import custom, first_line, named_custom, refreshed
+from gelu_scm_jax.activations.polynomial import hermite
 from gelu_scm_jax.support.errors import InputError, choose
 
 ActivationLike = Activation | str | Callable[..., Any]
@@ -59,6 +60,11 @@ def _parsed(spec: str, *, imports: bool) -> Activation:
     if "." in head and imports:
         return _imported(head, settings)
     name = head.lower().replace("-", "_")
+    if name == "hermite":
+        if not settings:
+            raise InputError("hermite needs its series, as in hermite:coefficients=[0,1,0.5].")
+        (_, series), *others = settings.items()
+        return hermite(series).replace(dict(others))
     if name not in BUILTINS and callable(getattr(jax.nn, name, None)):
         raise InputError(f"{head!r} is not built in; did you mean 'jax.nn.{name}'?")
     return BUILTINS[choose(head, BUILTINS, "activation")]().replace(settings)

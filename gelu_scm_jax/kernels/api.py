@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from gelu_scm_jax.activations import Activation, ActivationLike, activation
 from gelu_scm_jax.activations.custom import refreshed
+from gelu_scm_jax.activations.polynomial import is_hermite, require_series
 from gelu_scm_jax.kernels.closed_forms import has_closed_form
 from gelu_scm_jax.kernels.features import Fault
 from gelu_scm_jax.kernels.integration import ACCURACY, Integrated, closed_form_table, integrate
@@ -20,7 +21,7 @@ from gelu_scm_jax.kernels.variances import concrete_kernel, traced_kernel
 from gelu_scm_jax.numerics.arrays import remembered
 from gelu_scm_jax.support.checks import integer, numbers, require_float64
 from gelu_scm_jax.support.errors import INACCURACY_ADVICE, InputError, choose, warn
-from gelu_scm_jax.support.tracing import is_traced
+from gelu_scm_jax.support.tracing import is_traced, lenient
 
 METHODS = ("auto", "closed_form", "adaptive", "gauss_hermite")
 _FAULTS = {
@@ -36,7 +37,9 @@ def resolve_method(g: Activation, method: str, *, closed: bool = True) -> str:
     `closed=False` rules the closed form out.
     """
     require_float64()
-    if g.formula.builtin:
+    if is_hermite(g):
+        require_series(g)
+    elif g.formula.builtin:
         for name, value in g.parameters.items():
             if isinstance(value, Activation):
                 resolve_method(value, "auto")
@@ -97,6 +100,7 @@ def _warn_if_inaccurate(what: str, error: Any, size: Any) -> None:
         warn(f"The {what} may be off by {np.asarray(error).max():.1e}; {INACCURACY_ADVICE}.")
 
 
+@lenient
 def kernel(
     g: ActivationLike,
     c: ArrayLike,
@@ -115,6 +119,7 @@ def kernel(
     return jnp.asarray(estimate.value)
 
 
+@lenient
 def kernel_error(
     g: ActivationLike,
     c: ArrayLike,
@@ -128,13 +133,22 @@ def kernel_error(
     return jnp.where(jnp.isnan(value), jnp.nan, error)
 
 
-def hermite_coefficients(g: ActivationLike, count: int = 8) -> Array:
-    """a_0 … a_(count−1) of k(c) = Σ a_n cⁿ: the squares of g's normalized Hermite coefficients."""
+@lenient
+def hermite_coefficients(g: ActivationLike, count: int = 8, *, signed: bool = False) -> Array:
+    """a_0 … a_(count−1) of k(c) = Σ a_n cⁿ: the squares of g's normalized Hermite coefficients.
+
+    With signed=True they are not squared, which makes this the inverse of `hermite`.
+    """
     g, count = _present(g), integer("count", count, high=SERIES_TERMS)
-    result = _integrated(g, resolve_method(g, "adaptive"), g.spec)
-    _warn_if_inaccurate("coefficients", result.error, result.size)
-    valid = jnp.where(result.fault == Fault.NONE, 1.0, jnp.nan)
-    return valid * jnp.asarray(result.series.coefficients[:count] ** 2)
+    method = resolve_method(g, "adaptive")
+    if is_hermite(g):
+        coefficients = jnp.pad(g.coefficients, (0, count))[:count]
+    else:
+        result = _integrated(g, method, g.spec)
+        _warn_if_inaccurate("coefficients", result.error, result.size)
+        valid = jnp.where(result.fault == Fault.NONE, 1.0, jnp.nan)
+        coefficients = valid * jnp.asarray(result.series.coefficients[:count])
+    return coefficients if signed else coefficients**2
 
 
 def _kernel(g: ActivationLike, c: Any, q1: Any, q2: Any, method: str) -> Estimate:

@@ -1,4 +1,4 @@
-"""Kernels in closed form: GELU, ReLU, leaky ReLU and erf."""
+"""Kernels in closed form: GELU, ReLU, leaky ReLU, erf and Hermite series."""
 
 import math
 from collections.abc import Callable
@@ -10,8 +10,10 @@ import numpy as np
 
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.kernels.gelu import gelu_series, gelu_slopes
+from gelu_scm_jax.kernels.series import power_series, series_slopes
 from gelu_scm_jax.kernels.table import TERMS, node_gaps
-from gelu_scm_jax.numerics.arrays import Array
+from gelu_scm_jax.numerics.arrays import Array, namespace
+from gelu_scm_jax.numerics.polynomials import powers
 
 # Rounding in c/√(q1 q2) that still counts as ±1.
 _CORRELATION_SLACK = 2e-14
@@ -26,13 +28,15 @@ class ClosedForm:
 
 
 def has_closed_form(g: Activation) -> bool:
-    return g.formula.builtin and g.formula.name in ("gelu", "relu", "leaky_relu", "erf")
+    return g.formula.builtin and g.formula.name in ("gelu", "relu", "leaky_relu", "erf", "hermite")
 
 
 def closed_form(g: Activation) -> ClosedForm:
     """For any variances. A GELU has to have μ = 0 here."""
     if g.formula.name == "erf":
         return _erf()
+    if g.formula.name == "hermite":
+        return _hermite(g.coefficients)
     if g.formula.name == "gelu":
         return _gelu(g.gamma)
     return _leaky_relu(g.parameters.get("slope", 0.0))
@@ -46,6 +50,9 @@ def series_and_slopes(g: Activation) -> tuple[Array, Array]:
         weights = np.array([math.comb(2 * j, j) / 16**j for j in (n // 2).tolist()])
         slope = np.expm1(-np.log1p(-((1 - gap) ** 2) / 4) / 2) / math.pi
         return n % 2 * weights / np.maximum(n, 1) / math.pi, np.stack([slope, slope])
+    if g.formula.name == "hermite":
+        series = namespace(g).pad(g.coefficients**2, (0, max(n.size - len(g.coefficients), 0)))
+        return series, series_slopes(series)
     if g.formula.name == "gelu":
         square = g.gamma * g.gamma
         rho, complement = square / (1 + square), 1 / (1 + square)
@@ -60,6 +67,22 @@ def series_and_slopes(g: Activation) -> tuple[Array, Array]:
 def _erf() -> ClosedForm:
     def rest(c: Array, q1: Array, q2: Array) -> Array:
         return 2 / math.pi * jnp.arcsin(c / jnp.sqrt((1 + q1) * (1 + q2)))
+
+    return ClosedForm(0.0, rest)
+
+
+def _hermite(coefficients: Array) -> ClosedForm:
+    """k = Σ G_m(q1) G_m(q2) cᵐ, with G_m(q) = Σ_j c_(m+2j) √((m+2j)!/m!) ((q − 1)/2)ʲ/j!."""
+    count = len(coefficients)
+    m, j = np.ogrid[:count, : (count + 1) // 2]
+    log_factorial = np.vectorize(lambda n: math.lgamma(n + 1))
+    factors = np.exp((log_factorial(m + 2 * j) - log_factorial(m)) / 2 - log_factorial(j))
+    matrix = jnp.pad(coefficients, (0, count))[m + 2 * j] * factors
+
+    def rest(c: Array, q1: Array, q2: Array) -> Array:
+        q1, q2 = jnp.broadcast_arrays(q1, q2)
+        first, second = (jnp.tensordot(matrix, powers((q - 1) / 2, j.size), 1) for q in (q1, q2))
+        return power_series(first * second, c + 0 * q1)
 
     return ClosedForm(0.0, rest)
 

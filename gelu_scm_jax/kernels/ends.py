@@ -23,6 +23,7 @@ from gelu_scm_jax.numerics.arrays import Array, for_loop, namespace, needs_jax, 
 from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, count_below, interpolate, refitted
 from gelu_scm_jax.numerics.taylor import polynomial
 from gelu_scm_jax.support.compilation import LEAN, Program
+from gelu_scm_jax.support.tracing import lenient
 
 # The table's outer levels, up to |c| = 0.89, are left to the Hermite series.
 FIRST_LEVEL = 3
@@ -145,6 +146,7 @@ def _tabulate(pieces: _Pieces) -> Piecewise:
 
 
 @_tabulate.defjvp
+@lenient
 def _tabulate_jvp(primals: tuple[_Pieces], tangents: tuple[_Pieces]) -> tuple[Piecewise, Piecewise]:
     """The panels stay where they are, and the values at their nodes move."""
     table = _tabulate(*primals)

@@ -1,6 +1,5 @@
 """From an activation to its kernel table, by each of the methods."""
 
-from functools import cache
 from typing import NamedTuple
 
 import jax
@@ -16,9 +15,10 @@ from gelu_scm_jax.kernels.series import (
     Series,
     gauss_hermite_rule,
     hermite_series,
+    series_slopes,
     split_rule,
 )
-from gelu_scm_jax.kernels.table import KernelTable, build_panels, interpolation_error, node_gaps
+from gelu_scm_jax.kernels.table import KernelTable, build_panels, interpolation_error
 from gelu_scm_jax.numerics.arrays import Array, either, in_numpy, namespace, stop_gradient
 from gelu_scm_jax.numerics.jacobians import in_forward_mode
 from gelu_scm_jax.support.tracing import outside_trace
@@ -90,7 +90,7 @@ def _by_formula(g: Activation) -> KernelTable:
 def _adaptively(g: Activation) -> Integrated:
     features, *samples = _sample(g)
     series, rest = hermite_series(*samples)
-    estimate = _series_slopes(series), series.tail
+    estimate = series_slopes(series.coefficients**2), series.tail
 
     def with_ends() -> _Estimate:
         return _with_ends(features.edges, rest, series, estimate[0])
@@ -102,18 +102,6 @@ def _sample(g: Activation) -> tuple[Features, Array, Array, Array]:
     features = panels_of(g)
     x, weights = split_rule(features.edges)
     return features, evaluate(g, x), x, weights
-
-
-@cache
-def _slope_matrix() -> np.ndarray:
-    """n cⁿ⁻¹ at c = 1 − gap for the table's nodes, from n = 2 on."""
-    n = np.arange(SERIES_TERMS)[:, None]
-    return np.where(n > 1, n, 0) * np.exp((n - 1) * np.log1p(-node_gaps().ravel()))
-
-
-def _series_slopes(series: Series) -> Array:
-    signs = np.array([[1.0], [-1.0]]) ** (np.arange(SERIES_TERMS) + 1)
-    return ((signs * series.coefficients**2) @ _slope_matrix()).reshape(2, *node_gaps().shape)
 
 
 def _with_ends(edges: Array, rest: Array, series: Series, from_series: Array) -> _Estimate:
@@ -150,4 +138,4 @@ def _by_gauss_hermite(g: Activation) -> Integrated:
         np.arange(SERIES_TERMS) < 2
     )
     error = judge.tail + change.clip(0).sum()
-    return _finish(features, series, _series_slopes(series), error)
+    return _finish(features, series, series_slopes(terms), error)

@@ -11,6 +11,7 @@ from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.activations.base import declared_kinks
 from gelu_scm_jax.kernels.features import PROBES, Features, Function, find_features
 from gelu_scm_jax.numerics.arrays import Array, namespace, needs_jax
+from gelu_scm_jax.support.tracing import lenient
 
 _AUDIT_REACH = 6.5
 _AUDIT_POINTS = 2**18
@@ -58,6 +59,7 @@ def _traced(g: Activation) -> Features:
 
 
 @_traced.defjvp
+@lenient
 def _traced_jvp(primals: tuple[Activation], tangents: tuple[Activation]) -> tuple[Any, Any]:
     """A derivative can have features that g lacks, as a · relu(x − 1) has at a = 0."""
     fixed = jax.lax.stop_gradient(primals[0])

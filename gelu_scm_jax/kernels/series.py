@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from gelu_scm_jax.kernels.table import node_gaps
 from gelu_scm_jax.numerics.arrays import Array, namespace, scan, stop_gradient
 from gelu_scm_jax.numerics.polynomials import gauss_legendre
 
@@ -85,6 +86,19 @@ def hermite_series(values: Array, x: Array, weights: Array) -> tuple[Series, Arr
     # A symmetry makes coefficients vanish exactly, and the order of the transition hangs on that.
     rounding = stop_gradient(xp.where(xp.abs(coefficients) < noise, coefficients, 0.0))
     return Series(coefficients - rounding, variance, noise), rest
+
+
+@cache
+def _slope_matrix(count: int) -> np.ndarray:
+    """n cⁿ⁻¹ at c = 1 − gap for the table's nodes, from n = 2 on."""
+    n = np.arange(count)[:, None]
+    return np.where(n > 1, n, 0) * np.exp((n - 1) * np.log1p(-node_gaps().ravel()))
+
+
+def series_slopes(terms: Array) -> Array:
+    """k̃′ at the table's nodes, for k = Σ terms[n] cⁿ."""
+    signs = np.array([[1.0], [-1.0]]) ** (np.arange(len(terms)) + 1)
+    return ((signs * terms) @ _slope_matrix(len(terms))).reshape(2, *node_gaps().shape)
 
 
 def power_series(coefficients: Array, c: ArrayLike) -> Array:

@@ -25,6 +25,7 @@ from gelu_scm_jax.numerics.polynomials import (
     power_coefficients,
 )
 from gelu_scm_jax.numerics.taylor import Number, compose, polynomial, value_of, variables
+from gelu_scm_jax.support.tracing import lenient
 
 TERMS = 14
 LEVELS = 27
@@ -229,6 +230,7 @@ def _jet(panels: Array, c: Array, gap: Array) -> tuple[Array, ...]:
     return _traced_once(panels, c, gap)
 
 
+@lenient
 def _jet_jvp(primals: tuple[Array, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
     """Each entry's derivative is the next, which stays finite where dz/dc does not."""
     panels, c, gap = primals

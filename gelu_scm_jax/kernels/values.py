@@ -10,6 +10,7 @@ from gelu_scm_jax.kernels.closed_forms import closed_form, correlation
 from gelu_scm_jax.kernels.integration import Integrated
 from gelu_scm_jax.kernels.series import SERIES_REACH, power_series
 from gelu_scm_jax.numerics.arrays import Array
+from gelu_scm_jax.support.tracing import lenient
 
 
 class Estimate(NamedTuple):
@@ -48,6 +49,7 @@ def _with_series_derivatives(value: Array, result: Integrated, c: Array) -> Arra
 
 
 @_with_series_derivatives.defjvp
+@lenient
 def _series_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
     moved = jax.jvp(_differentiable, primals[1:], tangents[1:])[1]
     return _with_series_derivatives(*primals), moved

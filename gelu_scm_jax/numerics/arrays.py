@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gelu_scm_jax.support.tracing import is_traced
+from gelu_scm_jax.support.tracing import is_traced, lenient
 
 Array = np.ndarray | jax.Array
 T = TypeVar("T")
@@ -193,6 +193,7 @@ def batched_natively(function: Callable[[Any], T]) -> Callable[[Any], T]:
     wrapped = jax.custom_batching.custom_vmap(function)
 
     @wrapped.def_vmap
+    @lenient
     def rule(count: int, is_batched: list[Any], problems: Any) -> tuple[T, Any]:
         groups = math.ceil(count / GROUP) if jax.default_backend() == "cpu" else min(count, 1)
         size = math.ceil(count / groups) if count else 1

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gelu_scm_jax.numerics.arrays import Array, namespace
+from gelu_scm_jax.support.tracing import lenient
 
 Unknowns = Sequence[Array]
 # Elementwise: from a few arrays of one shape, and any arguments, to as many residuals.
@@ -31,6 +32,7 @@ def _implicit(equations: Equations, solution: Unknowns, arguments: Any) -> Unkno
 
 
 @_implicit.defjvp
+@lenient
 def _tangent(
     equations: Equations, primals: tuple[Unknowns, Any], tangents: tuple[Unknowns, Any]
 ) -> tuple[Unknowns, Unknowns]:

@@ -26,7 +26,7 @@ from gelu_scm_jax.numerics.arrays import (
     to_jax,
 )
 from gelu_scm_jax.support.compilation import LEAN, UNOPTIMIZED, Program
-from gelu_scm_jax.support.tracing import is_traced
+from gelu_scm_jax.support.tracing import is_traced, lenient
 
 T = TypeVar("T")
 
@@ -96,6 +96,7 @@ def _known(function: Callable[..., T], values: T, arguments: tuple[Any, ...]) ->
 
 
 @_known.defjvp
+@lenient
 def _known_rule(
     function: Callable[..., T], primals: tuple[T, Any], tangents: tuple[T, Any]
 ) -> tuple[T, T]:
@@ -117,6 +118,7 @@ def _forward(program: Program, function: Callable[..., Any], *leaves: jax.Array)
 
 
 @partial(_forward.defjvp, symbolic_zeros=True)
+@lenient
 def _forward_rule(
     program: Program,
     function: Callable[..., Any],
@@ -136,6 +138,7 @@ def _reverse(function: Callable[..., Any], values: T, *leaves: jax.Array) -> T:
 
 
 @partial(_reverse.defjvp, symbolic_zeros=True)
+@lenient
 def _reverse_rule(
     function: Callable[..., Any], primals: tuple[Any, ...], tangents: tuple[Any, ...]
 ) -> tuple[Any, Any]:

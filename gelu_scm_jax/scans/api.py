@@ -13,11 +13,13 @@ from gelu_scm_jax.scans.workers import backend_of, computed_blocks
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.files import PathLike
 from gelu_scm_jax.support.progress import progress_bar
+from gelu_scm_jax.support.tracing import lenient
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
+@lenient
 def scan(
     g: ActivationLike,
     parameters: Mapping[str, Any] | None = None,

@@ -16,12 +16,14 @@ from gelu_scm_jax.scans.grid import Grid
 from gelu_scm_jax.solvers.symmetric.core import RUN, choose_pieces, landscape_of, survey
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape
 from gelu_scm_jax.solvers.symmetric.states import find_states
+from gelu_scm_jax.support.tracing import lenient
 from gelu_scm_jax.theory.ensemble import Ensemble
 
 T = TypeVar("T")
 Variables = dict[str, np.ndarray]
 
 
+@lenient
 def compute_block(grid: Grid) -> Variables:
     """Every variable of the grid."""
     landscapes, alpha = _landscapes(grid), grid.axes.get("alpha")
@@ -29,6 +31,7 @@ def compute_block(grid: Grid) -> Variables:
     return {name: values[name].reshape(grid.shape[: len(dims)]) for name, dims in grid.dims.items()}
 
 
+@lenient
 def prepare(grid: Grid) -> None:
     """Compile the program for the states ahead, while the first blocks wait for the others."""
     first = replace(grid.part((slice(1),) * len(grid.axes)), compiled_tables=False)

@@ -15,7 +15,7 @@ from gelu_scm_jax.scans.searched import searched_curve
 from gelu_scm_jax.solvers.stability import is_stable
 from gelu_scm_jax.solvers.symmetric.core import Solver
 from gelu_scm_jax.support.checks import axis
-from gelu_scm_jax.support.tracing import require_concrete
+from gelu_scm_jax.support.tracing import lenient, require_concrete
 from gelu_scm_jax.theory.attributes import model_attributes
 from gelu_scm_jax.theory.ensemble import ensemble_of
 from gelu_scm_jax.theory.model import Committee, check_model
@@ -28,6 +28,7 @@ MAX_ALPHAS = 10**6
 _DIMS = ("branch", "alpha")
 
 
+@lenient
 def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) -> "xr.Dataset":
     """Every branch at each α, with dims (branch, alpha) and the fields of a State.
 

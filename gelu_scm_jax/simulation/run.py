@@ -22,6 +22,7 @@ from gelu_scm_jax.support.checks import axis
 from gelu_scm_jax.support.errors import import_extra
 from gelu_scm_jax.support.files import PathLike, output_folder
 from gelu_scm_jax.support.progress import progress_bar
+from gelu_scm_jax.support.tracing import lenient
 from gelu_scm_jax.support.version import __version__
 from gelu_scm_jax.theory.attributes import model_attributes
 from gelu_scm_jax.theory.model import Committee, kernel_table, warn_if_inaccurate
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
+@lenient
 def simulate(
     model: Committee,
     alpha: Any,

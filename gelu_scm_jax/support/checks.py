@@ -53,7 +53,8 @@ def numbers(
     try:
         if value is None or np.iscomplexobj(value):
             raise TypeError
-        array = np.asarray(value, dtype=np.float64)
+        # A copy, since the caller may refill their array later.
+        array = np.array(value, dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
         raise InputError(
             f"{name} must be a real number or numbers, not {reprlib.repr(value)}."

@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from gelu_scm_jax.numerics.arrays import Array, blank_unless, namespace, run, to_jax
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
+from gelu_scm_jax.support.tracing import lenient
 from gelu_scm_jax.theory import replica
 from gelu_scm_jax.theory.ensemble import Ensemble, ensemble_of
 from gelu_scm_jax.theory.model import Committee, warn_if_inaccurate
@@ -24,6 +25,7 @@ from gelu_scm_jax.theory.symmetric import (
 _Q_SLACK = 1e-12
 
 
+@lenient
 def generalization_error(model: Committee, R: ArrayLike, S: ArrayLike, C: ArrayLike) -> jax.Array:
     """ε_g = k(1) − k(R) + (K−1) [k(C)/2 + k(0)/2 − k(S)], and k̃(1) − k̃(R) at K = ∞.
 
@@ -32,6 +34,7 @@ def generalization_error(model: Committee, R: ArrayLike, S: ArrayLike, C: ArrayL
     return to_jax(run(_error, _checked(model), *_arrays(R=R, S=S, C=C)))
 
 
+@lenient
 def free_energy(
     model: Committee,
     alpha: ArrayLike,
@@ -48,6 +51,7 @@ def free_energy(
     return to_jax(run(times_width, free_energy_per_unit(model, alpha, R, S, C, q=q), model.K * 1.0))
 
 
+@lenient
 def free_energy_per_unit(
     model: Committee,
     alpha: ArrayLike,

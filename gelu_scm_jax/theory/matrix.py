@@ -13,7 +13,7 @@ from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.numerics.arrays import blank_unless
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
-from gelu_scm_jax.support.tracing import is_traced
+from gelu_scm_jax.support.tracing import is_traced, lenient
 from gelu_scm_jax.theory.model import Committee, kernel_table, warn_if_inaccurate
 from gelu_scm_jax.theory.scope import require_high_temperature, require_plain
 
@@ -86,6 +86,7 @@ def noise_energy(model: Committee, alpha: Any, K: int) -> Any:
     return alpha * K * model.noise_variance / 2
 
 
+@lenient
 def full_free_energy(model: Committee, alpha: ArrayLike, R: ArrayLike, Q: ArrayLike) -> Array:
     """βf = αK ε_g − ½ ln det(Q − R Rᵀ) for any overlaps. K and M come from the shape of R.
 

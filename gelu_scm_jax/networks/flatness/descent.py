@@ -10,6 +10,7 @@ from jax import Array
 
 from gelu_scm_jax.networks.flatness.measures import Apply, in_float64, regularizer
 from gelu_scm_jax.support.checks import integer, numbers, require_float64
+from gelu_scm_jax.support.tracing import lenient
 
 _AVERAGE_FACTOR = 0.85
 _RETREAT_FACTOR = 0.9
@@ -27,6 +28,7 @@ class SearchState:
     average_error: Array
 
 
+@lenient
 def flat_minimum_search(
     apply: Apply, *, lambda_step: float, steps_per_epoch: int, tolerated_error: float = 1e-4
 ) -> optax.GradientTransformationExtraArgs:

@@ -18,6 +18,7 @@ from jax.typing import ArrayLike
 
 from gelu_scm_jax.support.checks import numbers, require_float64
 from gelu_scm_jax.support.errors import InputError
+from gelu_scm_jax.support.tracing import lenient
 
 Apply = Callable[[Any, Any], Array]
 
@@ -25,12 +26,14 @@ DERIVATIVE_FLOOR = 1e-20
 MAX_HESSIAN_ENTRIES = 10**8
 
 
+@lenient
 def regularizer(apply: Apply, params: Any, x: Any, *, epsilon: ArrayLike = 1.0) -> Array:
     """B = ½ (−L ln ε + Σ_i ln s_i² + L ln T) at one input x: minus the log volume of the box."""
     s, T = _sensitivities(apply, params, x)
     return (s.size * (jnp.log(T) - jnp.log(_tolerance(epsilon))) + jnp.log(s**2).sum()) / 2
 
 
+@lenient
 def box_widths(apply: Apply, params: Any, x: Any, *, epsilon: ArrayLike = 1.0) -> Any:
     """The half-widths |δw_i| = √ε / (s_i √T) at one input x, arranged like params.
 
@@ -40,6 +43,7 @@ def box_widths(apply: Apply, params: Any, x: Any, *, epsilon: ArrayLike = 1.0) -
     return ravel_pytree(in_float64(params))[1](jnp.sqrt(_tolerance(epsilon) / T) / s)
 
 
+@lenient
 def output_hessian(apply: Apply, params: Any, x: Any) -> Array:
     """∂²o_k/∂w_i∂w_j at one input x, of shape (outputs, L, L), in the order of `ravel_pytree`."""
     outputs, weights = _of_flat_weights(apply, params, x)

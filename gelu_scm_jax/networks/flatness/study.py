@@ -18,6 +18,7 @@ from gelu_scm_jax.results.provenance import attributes
 from gelu_scm_jax.support.checks import integer, number, require_float64
 from gelu_scm_jax.support.errors import InputError, choose, warn
 from gelu_scm_jax.support.progress import progress_bar
+from gelu_scm_jax.support.tracing import lenient
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,6 +44,7 @@ TASKS: dict[str, tuple[Task, str, Sequence[str], Training]] = {
 }
 
 
+@lenient
 def flat_minima(
     task: str = "classification",
     activations: Activations | None = None,

@@ -17,11 +17,13 @@ from gelu_scm_jax.support.checks import integer
 from gelu_scm_jax.support.errors import InputError, choose, warn
 from gelu_scm_jax.support.files import PathLike, output_folder
 from gelu_scm_jax.support.progress import progress_bar
+from gelu_scm_jax.support.tracing import lenient
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
+@lenient
 def train(
     preset: str,
     data: DataLike,

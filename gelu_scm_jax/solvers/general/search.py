@@ -16,6 +16,7 @@ from gelu_scm_jax.solvers.general.space import Surface, random_starts, to_overla
 from gelu_scm_jax.support.checks import integer, number
 from gelu_scm_jax.support.errors import InputError, warn
 from gelu_scm_jax.support.progress import progress_bar
+from gelu_scm_jax.support.tracing import lenient
 from gelu_scm_jax.theory.attributes import model_attributes
 from gelu_scm_jax.theory.matrix import noise_energy, pack, unpack
 from gelu_scm_jax.theory.model import Committee
@@ -24,6 +25,7 @@ from gelu_scm_jax.theory.model import Committee
 _PATH_STEPS = 1000
 
 
+@lenient
 def search(
     model: Committee,
     alpha: float,

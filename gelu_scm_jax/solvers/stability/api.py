@@ -16,7 +16,7 @@ from gelu_scm_jax.solvers.stability.forms import eigenvalues, is_positive
 from gelu_scm_jax.solvers.symmetric.api import solve
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
-from gelu_scm_jax.support.tracing import require_concrete
+from gelu_scm_jax.support.tracing import lenient, require_concrete
 from gelu_scm_jax.theory.model import Committee, integer_widths, kernel_table
 from gelu_scm_jax.theory.scope import require_ansatz, require_high_temperature
 
@@ -44,6 +44,7 @@ class Stability(Record):
     status: np.ndarray
 
 
+@lenient
 def stability(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -> Stability:
     """The full Hessian's spectrum at the states `solve(model, alpha, branch)`, for a whole K."""
     require_concrete("stability", (model, alpha))

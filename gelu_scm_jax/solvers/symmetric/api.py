@@ -13,12 +13,13 @@ from gelu_scm_jax.solvers.symmetric.core import solver_of
 from gelu_scm_jax.support import errors
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
-from gelu_scm_jax.support.tracing import is_traced
+from gelu_scm_jax.support.tracing import is_traced, lenient
 from gelu_scm_jax.theory.model import Committee
 
 MAX_VALUES = 10**7
 
 
+@lenient
 def solve(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -> State:
     """The state on a branch, at one α or at an array of them.
 
@@ -32,6 +33,7 @@ def solve(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -> St
     return to_jax(state)
 
 
+@lenient
 def transition(model: Committee) -> Transition:
     """The equilibrium's first departure from Δ = 0, found globally."""
     result = solver_of(model).transition()
@@ -39,6 +41,7 @@ def transition(model: Committee) -> Transition:
     return to_jax(result)
 
 
+@lenient
 def alpha_of_delta(model: Committee, delta: ArrayLike) -> jax.Array:
     """The α at which a state with this Δ is stationary; at K = ∞, Δ / ((1 − Δ²) k̃′(Δ)).
 

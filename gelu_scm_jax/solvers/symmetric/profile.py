@@ -16,7 +16,7 @@ from gelu_scm_jax.solvers.symmetric.landscape import GAP, MEAN, Point
 from gelu_scm_jax.solvers.symmetric.relaxation import relax
 from gelu_scm_jax.support.checks import number
 from gelu_scm_jax.support.errors import warn
-from gelu_scm_jax.support.tracing import require_concrete
+from gelu_scm_jax.support.tracing import lenient, require_concrete
 from gelu_scm_jax.theory.ensemble import ensemble_of
 from gelu_scm_jax.theory.model import Committee, warn_if_inaccurate
 from gelu_scm_jax.theory.scope import require_high_temperature
@@ -41,6 +41,7 @@ class _FixedDelta(HighTemperature):
         return 1 - gap, value_of(gap), gap * (2 - gap) - C
 
 
+@lenient
 def free_energy_profile(model: Committee, alpha: float) -> Profile:
     """βf/K over Δ at one α and β = 0, minimized over S and C, with its stationary points.
 
