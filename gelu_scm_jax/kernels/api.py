@@ -14,6 +14,8 @@ from gelu_scm_jax.activations.polynomial import is_hermite, require_series
 from gelu_scm_jax.kernels.closed_forms import has_closed_form
 from gelu_scm_jax.kernels.features import Fault
 from gelu_scm_jax.kernels.integration import ACCURACY, Integrated, closed_form_table, integrate
+from gelu_scm_jax.kernels.pairs import Unit
+from gelu_scm_jax.kernels.pairs.gates import Gate
 from gelu_scm_jax.kernels.series import SERIES_TERMS
 from gelu_scm_jax.kernels.table import KernelTable
 from gelu_scm_jax.kernels.values import Estimate, closed_form_kernel, unit_kernel
@@ -66,6 +68,17 @@ def tabulate(g: Activation, method: str = "auto") -> KernelTable:
     g = _present(g)
     method = resolve_method(g, method)
     return _once(g, method) if method == "closed_form" else _integrated(g, method, g.spec).table
+
+
+def prepare(g: Activation, method: str = "auto") -> Unit:
+    """g as `pair_averages` takes it. Make it once, outside any loop."""
+    g = _present(g)
+    method = resolve_method(g, method)
+    if method == "closed_form" and g.formula.name != "hermite":
+        mean = g.parameters.get("mu", 0.0)
+        return Gate(g, centered=not is_traced(mean) and not np.any(mean))
+    tabulate(g, method)
+    return g
 
 
 def _present(g: ActivationLike) -> Activation:

@@ -22,20 +22,7 @@ def graded(centers, finest):
 
 
 def reference_kernel(g, kinks, c, q1=1.0, q2=1.0):
-    """⟨g(√q1 u) g(√q2 v)⟩ with v = ρu + √(1 − ρ²) z, split wherever u or v crosses a kink."""
-    first, second = np.asarray(kinks) / np.sqrt(q1), np.asarray(kinks) / np.sqrt(q2)
-    rho = np.clip(c / np.sqrt(q1 * q2), -1, 1)
-    spread = np.sqrt((1 - rho) * (1 + rho))
-    crossings = second / rho if rho else second
-    # Averaging over z rounds each kink off on the scale of the spread.
-    blurred = graded(crossings, spread) if spread and len(kinks) < 20 else crossings
-    u, weights = _rule(np.unique(np.concatenate([_GRID, first, blurred])))
-    if not spread:
-        return weights @ (g(np.sqrt(q1) * u) * g(np.sqrt(q2) * rho * u))
-    grid = np.broadcast_to(_GRID, (u.size, _GRID.size))
-    z, inner = _rule(np.hstack([grid, (second - rho * u[:, None]) / spread]))
-    averaged = (inner * g(np.sqrt(q2) * (rho * u[:, None] + spread * z))).sum(axis=1)
-    return weights @ (g(np.sqrt(q1) * u) * averaged)
+    return reference_pair(g, kinks, g, kinks, c, q1, q2)
 
 
 def reference_derivatives(g, kinks, c):
@@ -51,3 +38,22 @@ def reference_derivatives(g, kinks, c):
     third = b**3 - a**3 + 3 * plus * a**4 - 3 * minus * b**4
     factors = first, first**2 + second, first**3 + 3 * first * second + third
     return np.array([weighted @ (ratio * factor) @ weighted for factor in factors])
+
+
+def reference_pair(g, g_kinks, h, h_kinks, c, q1, q2, b=0.0, d=0.0):
+    """⟨g(√q1 u + b) h(√q2 v + d)⟩ with v = ρu + √(1 − ρ²) z, split wherever u or v meets a kink."""
+    s1, s2 = np.sqrt(q1), np.sqrt(q2)
+    first = (np.asarray(g_kinks) - b) / s1 if q1 else np.zeros(0)
+    second = (np.asarray(h_kinks) - d) / s2 if q2 else np.zeros(0)
+    rho = np.clip(c / np.sqrt(q1 * q2), -1, 1) if c else 0.0
+    spread = np.sqrt((1 - rho) * (1 + rho))
+    crossings = second / rho if rho else second
+    # Averaging over z rounds each kink off on the scale of the spread.
+    blurred = graded(crossings, spread) if spread and len(second) < 20 else crossings
+    u, weights = _rule(np.unique(np.concatenate([_GRID, first, blurred])))
+    if not spread:
+        return weights @ (g(s1 * u + b) * h(s2 * rho * u + d))
+    grid = np.broadcast_to(_GRID, (u.size, _GRID.size))
+    z, inner = _rule(np.hstack([grid, (second - rho * u[:, None]) / spread]))
+    averaged = (inner * h(s2 * (rho * u[:, None] + spread * z) + d)).sum(axis=1)
+    return weights @ (g(s1 * u + b) * averaged)

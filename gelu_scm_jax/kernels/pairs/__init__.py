@@ -1,0 +1,5 @@
+"""⟨g(x + b) h(y + d)⟩ for any two activations, variances, covariance and means."""
+
+from gelu_scm_jax.kernels.pairs.averages import Unit, means, pair_averages, self_averages
+
+__all__ = ["Unit", "means", "pair_averages", "self_averages"]
