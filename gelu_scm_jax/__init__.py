@@ -32,7 +32,11 @@ from gelu_scm_jax.solvers.symmetric.profile import free_energy_profile
 from gelu_scm_jax.support.errors import InputError, ResultWarning
 from gelu_scm_jax.support.version import __version__
 from gelu_scm_jax.theory.functions import free_energy, free_energy_per_unit, generalization_error
-from gelu_scm_jax.theory.matrix import full_free_energy
+from gelu_scm_jax.theory.matrix_functions import (
+    full_free_energy,
+    student_error,
+    student_free_energy,
+)
 from gelu_scm_jax.theory.model import Committee
 from gelu_scm_jax.theory.networks import Student, Teacher
 
@@ -81,6 +85,8 @@ __all__ = [
     "softplus",
     "solve",
     "stability",
+    "student_error",
+    "student_free_energy",
     "swish",
     "tanh",
     "transition",

@@ -1,4 +1,8 @@
-"""The free energy of full overlap matrices, R (K × M) and Q (K × K), with no symmetry assumed."""
+"""ε_g, the entropy and βf of any student of any teacher, with no symmetry assumed.
+
+These are the formulas alone, for use inside compiled loops. A student's None stands for the
+problem's output weights, for no biases and for no offset.
+"""
 
 import math
 from typing import Any
@@ -7,26 +11,104 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from gelu_scm_jax.kernels import KernelTable
-from gelu_scm_jax.numerics.arrays import blank_unless
-from gelu_scm_jax.support.checks import numbers
-from gelu_scm_jax.support.errors import InputError
-from gelu_scm_jax.support.tracing import is_traced, lenient
-from gelu_scm_jax.theory.model import Committee, kernel_table, warn_if_inaccurate
-from gelu_scm_jax.theory.scope import require_high_temperature, require_plain
+from gelu_scm_jax.kernels import Estimate, KernelTable, means, pair_averages, self_averages
+from gelu_scm_jax.theory.networks import Student
+from gelu_scm_jax.theory.problem import Problem, Shape, plain_problem, weighted_sum
 
-TeacherOverlaps = Float[Array, "K M"]
-StudentOverlaps = Float[Array, "K K"]
-Shape = tuple[int, int]
+# ε_g counts as accurate to this share of the variances of the label and of the student's error.
+ACCURACY = 1e-8
 
-# Admits overlaps that were measured in float32.
-_SLACK = 1e-6
+
+def error(problem: Problem, student: Student) -> Estimate:
+    """ε_g = ½⟨(σ − τ)²⟩, with its numerical error and the size of the terms that cancel in it.
+
+    ε_g = ½ Σ_i v_i² ⟨g_i²⟩ + Σ_(i>k) v_i v_k ⟨g_i g_k⟩ − Σ_in v_i u_n ⟨g_i h_n⟩ + ½⟨τ²⟩
+          + v_0 [ v_0/2 + Σ_i v_i ⟨g_i⟩ − ⟨τ⟩ ]
+    """
+    v = problem.v if student.output_weights is None else student.output_weights
+    Q, b, v0 = (student.Q + student.Q.T) / 2, student.biases, student.offset
+    squares, pairs = _averages(problem, student.R, Q, b)
+    terms = [
+        weighted_sum(v * v / 2, squares),
+        weighted_sum(pack(-jnp.outer(v, problem.u), jnp.outer(v, v)), pairs),
+        weighted_sum(0.5, problem.teacher_square),
+    ]
+    if v0 is not None:
+        shift = v0 * (v0 / 2 + v @ means(problem.g, _norms(Q), b) - problem.teacher_mean)
+        terms.append(Estimate(shift, jnp.zeros(()), v0 * v0))
+    return jax.tree.map(lambda *parts: sum(parts), *terms)
+
+
+def entropy(problem: Problem, student: Student) -> Array:
+    """s = ½ ln det(Q − R T⁻¹ Rᵀ), and NaN where no weights have these overlaps."""
+    return jnp.sum(jnp.log(jnp.diagonal(jnp.linalg.cholesky(unexplained(problem, student)))))
+
+
+def weight_decay(problem: Problem, student: Student) -> ArrayLike:
+    """tr Q / 2s², from the prior on free norms."""
+    if problem.prior_variance is None:
+        return 0.0
+    return jnp.trace(student.Q) / (2 * problem.prior_variance)
+
+
+def noise_energy(problem: Problem, alpha: Any) -> Any:
+    """αKν/2: at high temperature, label noise adds a constant to βf."""
+    return alpha * problem.shape[0] * problem.noise_variance / 2
+
+
+def free_energy(problem: Problem, alpha: ArrayLike, student: Student) -> Array:
+    """βf = αK (ε_g + ν/2) − s + tr Q / 2s²."""
+    K, _ = problem.shape
+    energy = alpha * K * error(problem, student).value + noise_energy(problem, alpha)
+    return energy - entropy(problem, student) + weight_decay(problem, student)
+
+
+def unexplained(problem: Problem, student: Student) -> Any:
+    """Q − R T⁻¹ Rᵀ, the overlaps of the weights' parts outside the teacher's span."""
+    inside = student.R @ problem.whitener.T
+    return student.Q - inside @ inside.mT
+
+
+def is_accurate(problem: Problem, eps_g: Estimate) -> Any:
+    if isinstance(problem.g, KernelTable):
+        return problem.g.accurate
+    variance = problem.teacher_square.value - problem.teacher_mean**2
+    return eps_g.error <= ACCURACY * (variance + eps_g.value)
+
+
+def _averages(problem: Problem, R: Array, Q: Array, b: Array | None) -> tuple[Estimate, Estimate]:
+    """⟨g_i²⟩, and then ⟨g_i h_n⟩ and ⟨g_i g_k⟩ in the order of `pack`."""
+    g, h = problem.g, problem.h
+    if isinstance(g, KernelTable):
+        # The constant a₀ cancels exactly in a plain problem, so it never enters.
+        c, square = pack(jnp.asarray(R), Q), problem.teacher_square
+        return square, square._replace(value=g.a1 * c + g.reduced(c))
+    q, t = _norms(Q), problem.T.diagonal()
+    with_teacher = pair_averages(g, h, _bounded(R, q, t), q, t, b, problem.d)
+    with_students = self_averages(g, _bounded(Q, q, q), b)
+    squares = Estimate(*map(jnp.diagonal, with_students))
+    return squares, Estimate(*map(pack, with_teacher, with_students))
+
+
+def _norms(Q: Array) -> Array:
+    return _clipped(jnp.diagonal(Q), 0.0, jnp.inf)
+
+
+def _bounded(c: Array, q1: Array, q2: Array) -> Array:
+    largest = jnp.sqrt(jax.lax.stop_gradient(jnp.outer(q1, q2)))
+    return _clipped(c, -largest, largest)
+
+
+def _clipped(x: Array, low: ArrayLike, high: ArrayLike) -> Array:
+    """Undoes rounding past the edge of the domain, and keeps the derivative."""
+    fixed = jax.lax.stop_gradient(x)
+    return jnp.clip(fixed, low, high) + (x - fixed)
 
 
 def pack(R: Any, Q: Any) -> Any:
-    """The independent overlaps, R_in and then Q_ik for i > k, as one vector.
+    """The overlaps between different units, R_in and then Q_ik for i > k, as one vector.
 
     Here and in `unpack`, leading axes are kept, and NumPy's arrays stay NumPy's.
     """
@@ -35,91 +117,19 @@ def pack(R: Any, Q: Any) -> Any:
     return R.__array_namespace__().concatenate(parts, axis=-1)
 
 
-def unpack(overlaps: Any, shape: Shape) -> tuple[Any, Any]:
-    """R and Q from their vector."""
+def unpack(overlaps: Any, shape: Shape, norms: Any = 1.0) -> tuple[Any, Any]:
+    """R and Q from the head of a vector. `norms` broadcasts onto Q's diagonal."""
     K, M = shape
     rows, columns = np.tril_indices(K, -1)
     positions = np.zeros((K, K), dtype=int)
     positions[rows, columns] = positions[columns, rows] = K * M + np.arange(len(rows))
-    R = overlaps[..., : K * M].reshape(*overlaps.shape[:-1], K, M)
-    Q = overlaps.__array_namespace__().where(np.eye(K, dtype=bool), 1.0, overlaps[..., positions])
-    return R, Q
+    xp, R = overlaps.__array_namespace__(), overlaps[..., : K * M]
+    Q = xp.where(np.eye(K, dtype=bool), norms, overlaps[..., positions])
+    return R.reshape(*overlaps.shape[:-1], K, M), Q
 
 
-def overlap_error(overlaps: Float[Array, " overlaps"], table: KernelTable, shape: Shape) -> Array:
-    """ε_g = ½ [(M/K²) Σ k(Q_ik) + k(1) + (M−1) k(0) − (2/K) Σ k(R_in)].
-
-    The kernel's constant a₀ cancels exactly, so it never enters.
-    """
-    K, M = shape
-    weights = np.where(np.arange(len(overlaps)) < K * M, -1 / K, M / K**2)
-    variance = table.a1 + table.nonlinear_variance
-    return (1 + M / K) / 2 * variance + jnp.sum(
-        weights * (table.a1 * overlaps + table.reduced(overlaps))
-    )
-
-
-def matrix_generalization_error(
-    table: KernelTable, R: TeacherOverlaps, Q: StudentOverlaps
-) -> Array:
-    """ε_g of unit-length weights. The diagonal of Q is taken to be 1."""
+def matrix_generalization_error(table: KernelTable, R: Array, Q: Array) -> Array:
+    """ε_g of a plain model, from its table alone."""
     K, M = R.shape
-    return overlap_error(pack(jnp.asarray(R), (Q + Q.T) / 2), table, (K, M))
-
-
-def matrix_entropy(R: TeacherOverlaps, Q: StudentOverlaps) -> Array:
-    """s = ½ ln det(Q − R Rᵀ), and NaN where no weights have these overlaps."""
-    Q = jnp.where(np.eye(len(Q), dtype=bool), 1.0, Q)
-    return jnp.sum(jnp.log(jnp.diagonal(jnp.linalg.cholesky(Q - R @ R.T))))
-
-
-@jax.jit
-def matrix_free_energy(
-    table: KernelTable, alpha: ArrayLike, R: TeacherOverlaps, Q: StudentOverlaps
-) -> Array:
-    """βf = αK ε_g − s, without label noise."""
-    return alpha * len(R) * matrix_generalization_error(table, R, Q) - matrix_entropy(R, Q)
-
-
-def noise_energy(model: Committee, alpha: Any, K: int) -> Any:
-    """αKν/2: at high temperature, label noise adds a constant to βf."""
-    return alpha * K * model.noise_variance / 2
-
-
-@lenient
-def full_free_energy(model: Committee, alpha: ArrayLike, R: ArrayLike, Q: ArrayLike) -> Array:
-    """βf = αK ε_g − ½ ln det(Q − R Rᵀ) for any overlaps. K and M come from the shape of R.
-
-    Q is symmetric with ones on its diagonal, and Q − R Rᵀ is positive definite. Traced matrices
-    that break these rules give NaN.
-    """
-    require_plain(model, "full_free_energy", "student_free_energy")
-    table = kernel_table(model)
-    require_high_temperature(model, "full_free_energy")
-    alpha = numbers("alpha", alpha, low=0)
-    R, Q = checked_overlaps(R, Q)
-    warn_if_inaccurate(table)
-    value = matrix_free_energy(table, alpha, R, Q) + noise_energy(model, alpha, len(R))
-    possible = _is_correlation_matrix(Q) & (alpha >= 0) & table.valid
-    return value * blank_unless(possible)
-
-
-def checked_overlaps(R: Any, Q: Any) -> tuple[TeacherOverlaps, StudentOverlaps]:
-    """R and Q as float arrays, if unit-length weights can have these overlaps."""
-    R, Q = numbers("R", R), numbers("Q", Q)
-    if np.ndim(R) != 2 or 0 in R.shape or np.shape(Q) != (len(R), len(R)):
-        raise InputError(
-            f"R must be a K × M matrix and Q a K × K one, not of shapes {np.shape(R)} and "
-            f"{np.shape(Q)}."
-        )
-    if not is_traced(Q) and not _is_correlation_matrix(Q):
-        raise InputError(
-            "Q must be symmetric with ones on its diagonal, as the weights' norm is 1."
-        )
-    if not is_traced((R, Q)) and np.linalg.eigvalsh(Q - R @ R.T)[0] <= 0:
-        raise InputError("No weights have these overlaps: Q − R Rᵀ must be positive definite.")
-    return R, Q
-
-
-def _is_correlation_matrix(Q: Any) -> Any:
-    return (abs(Q - Q.T).max() <= _SLACK) & (abs(Q.diagonal() - 1).max() <= _SLACK)
+    bare = Student.unchecked(R, Q, None, None, None)
+    return jnp.asarray(error(plain_problem(table, (K, M)), bare).value)

@@ -16,7 +16,7 @@ from gelu_scm_jax.solvers.general.space import Surface, random_starts, to_free
 from gelu_scm_jax.support.checks import axis, integer
 from gelu_scm_jax.support.errors import InputError, warn
 from gelu_scm_jax.support.progress import progress_bar
-from gelu_scm_jax.theory.matrix import Shape, noise_energy, unpack
+from gelu_scm_jax.theory.matrix import Shape, unpack
 from gelu_scm_jax.theory.model import Committee
 
 SWEEPS = ("equilibrium", "ascending", "descending")
@@ -75,7 +75,7 @@ def follow_minima(
             eps_g[branch, column], free_energy[branch, column] = point.eps_g, point.value
             matrices = unpack(point.overlaps, shape)
             R[branch, column], Q[branch, column] = sort_units(*matrices, bool(table.even))
-    free_energy += noise_energy(model, alpha, K)
+    free_energy += alpha * K * model.noise_variance / 2
     found = np.isfinite(eps_g)
     if not found.all():
         warn(f"No minimum was reached at {(~found).sum()} points of the curve; they are NaN.")

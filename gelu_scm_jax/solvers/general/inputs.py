@@ -13,10 +13,11 @@ from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import require_concrete
 from gelu_scm_jax.theory.matrix import (
     Shape,
-    checked_overlaps,
     pack,
 )
+from gelu_scm_jax.theory.matrix_functions import check_overlaps
 from gelu_scm_jax.theory.model import Committee, integer_widths, kernel_table, warn_if_inaccurate
+from gelu_scm_jax.theory.networks import Student
 from gelu_scm_jax.theory.scope import require_high_temperature, require_plain
 
 # Each distinct minimum needs the eigenvalues of a dense Hessian, and a saddle dozens of them.
@@ -86,8 +87,9 @@ def given_start(start: Any, shape: Shape) -> np.ndarray:
     R, Q = numbers("The start's R", start[0]), numbers("The start's Q", start[1])
     if np.shape(R) != shape:
         raise InputError(f"The start's R must have the shape (K, M) = {shape}, not {np.shape(R)}.")
+    check_overlaps(Student(R, Q), None, unit_norms=True, entropy=True)
     try:
-        return to_free(pack(*checked_overlaps(R, Q)), shape)
+        return to_free(pack(R, Q), shape)
     except np.linalg.LinAlgError:
         raise InputError(
             "The start lies on the edge of the domain; shrink its R a little."

@@ -11,8 +11,11 @@ from jax import Array
 
 from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.numerics.newton import Attempt, newton
-from gelu_scm_jax.solvers.general.space import Surface
-from gelu_scm_jax.theory.matrix import Shape, matrix_entropy, overlap_error, pack, unpack
+from gelu_scm_jax.solvers.general.space import Surface, overlap_error
+from gelu_scm_jax.theory import matrix
+from gelu_scm_jax.theory.matrix import pack, unpack
+from gelu_scm_jax.theory.networks import Student
+from gelu_scm_jax.theory.problem import Shape, plain_problem
 
 GRADIENT_TOLERANCE = 1e-9
 _EPSILON = np.finfo(float).eps
@@ -79,7 +82,9 @@ def _derivatives(
     error = jax.value_and_grad(partial(overlap_error, table=table, shape=shape))
     # Each term of ε_g holds one overlap, so its Hessian is a diagonal, which one product gives.
     (eps_g, slope), (_, curvature) = jax.jvp(error, (overlaps,), (jnp.ones_like(overlaps),))
-    entropy, push = jax.value_and_grad(lambda x: matrix_entropy(*unpack(x, shape)))(overlaps)
+    entropy, push = jax.value_and_grad(
+        lambda x: matrix.entropy(plain_problem(table, shape), Student(*unpack(x, shape)))
+    )(overlaps)
     examples = alpha * shape[0]
     return examples * eps_g - entropy, examples * slope - push, eps_g, examples * curvature
 

@@ -18,7 +18,7 @@ from gelu_scm_jax.support.errors import InputError, warn
 from gelu_scm_jax.support.progress import progress_bar
 from gelu_scm_jax.support.tracing import lenient
 from gelu_scm_jax.theory.attributes import model_attributes
-from gelu_scm_jax.theory.matrix import noise_energy, pack, unpack
+from gelu_scm_jax.theory.matrix import pack, unpack
 from gelu_scm_jax.theory.model import Committee
 
 # A kept path is budgeted this many steps, besides those of the user's optimizer.
@@ -105,7 +105,7 @@ def _result(
     sort: bool,
 ) -> StationaryPoint:
     point, shape = entry.point, surface.shape
-    noise = noise_energy(model, surface.alpha, shape[0])
+    noise = surface.alpha * shape[0] * model.noise_variance / 2
 
     def ordered(overlaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         R, Q = unpack(overlaps, shape)

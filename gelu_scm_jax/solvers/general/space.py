@@ -14,7 +14,8 @@ import numpy as np
 from jax import Array
 
 from gelu_scm_jax.kernels import KernelTable
-from gelu_scm_jax.theory.matrix import Shape, overlap_error, pack, unpack
+from gelu_scm_jax.theory.matrix import matrix_generalization_error, pack, unpack
+from gelu_scm_jax.theory.problem import Shape
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Surface:
     def resolution(self) -> float:
         """Polished points whose βf differs by more than this are distinct."""
         return 1e-11 + 4 * self.rounding
+
+
+def overlap_error(overlaps: Array, table: KernelTable, shape: Shape) -> Array:
+    return matrix_generalization_error(table, *unpack(overlaps, shape))
 
 
 def free_objective(free: Array, table: KernelTable, alpha: Array, shape: Shape) -> Array:
