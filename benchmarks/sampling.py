@@ -22,10 +22,12 @@ import gelu_scm_jax as scm
 from gelu_scm_jax.cli.output import print_table
 from gelu_scm_jax.simulation.matching import order_parameters, summarize_overlaps
 from gelu_scm_jax.simulation.settings import Settings, key_words
+from gelu_scm_jax.simulation.starts import draw_students
 from gelu_scm_jax.simulation.statistics import estimate
-from gelu_scm_jax.simulation.tasks import draw_students, draw_training_tasks
+from gelu_scm_jax.simulation.tasks import draw_training_tasks
 from gelu_scm_jax.theory.matrix import matrix_generalization_error
 from gelu_scm_jax.theory.model import kernel_table
+from gelu_scm_jax.theory.problem import problem_of
 
 N, K, BETA, ALPHA = 100, 4, 1.0, 24.0
 MODEL = scm.Committee(scm.gelu(), K, beta=BETA)
@@ -78,7 +80,9 @@ def run_random_walk(seconds):
     task_rng, rng, _ = np.random.default_rng(key_words(SEED)).spawn(1)[0].spawn(3)
     examples = round(ALPHA * K * N / BETA)
     tasks = jax.device_get(draw_training_tasks(task_rng, MODEL, examples, settings))
-    start = draw_students(rng, tasks.teacher, settings)
+    start = draw_students(
+        rng, problem_of(MODEL, (K, K), plain_students=True), tasks.teacher, settings
+    )
     walk = RandomWalk(rng, start[0], tasks.inputs[0], tasks.labels[0])
     for sweep in range(WARMUP_SWEEPS):
         walk.step *= math.exp((walk.sweep() - OPTIMAL_ACCEPTANCE) / (1 + sweep / 10))
@@ -92,7 +96,7 @@ def run_random_walk(seconds):
 
     W = np.transpose(weights, (2, 0, 1, 3))
     R, Q = W @ tasks.teacher[0].T / N, W @ W.swapaxes(-2, -1) / N
-    series = order_parameters(summarize_overlaps(R, Q, even=False), K, K, "specialized")
+    series = order_parameters(summarize_overlaps(R, Q), K, K, "specialized")
     errors = jax.vmap(jax.vmap(matrix_generalization_error, (None, 0, 0)), (None, 0, 0))
     series.update(eps_g=jax.jit(errors)(kernel_table(MODEL), R, Q), eps_t=np.transpose(energies))
     return {name: np.asarray(series[name], dtype=float)[None] for name in QUANTITIES}, elapsed

@@ -17,7 +17,7 @@ from gelu_scm_jax.cli.files import check_outputs, write_outputs
 from gelu_scm_jax.cli.output import model_fields, print_json, print_table
 from gelu_scm_jax.results.checkpoints import digest
 from gelu_scm_jax.simulation import simulate
-from gelu_scm_jax.simulation.results import QUANTITIES
+from gelu_scm_jax.simulation.results import telling_quantities
 from gelu_scm_jax.theory.model import Committee
 
 _DEFAULT = {name: each.default for name, each in inspect.signature(simulate).parameters.items()}
@@ -76,13 +76,14 @@ def run(
         columns = {name: summary[name].values for name in ["alpha", *summary.data_vars]}
         print_json({**summary.attrs, **model_fields(model), **columns})
     else:
+        names = telling_quantities(result)
         points = [summary.isel(alpha=index) for index in range(len(alphas))]
         print_table(
-            ["alpha", *QUANTITIES, "status"],
+            ["alpha", *names, "status"],
             [
                 [
                     point["alpha"],
-                    *(_with_error(point[q].item(), point[f"{q}_error"].item()) for q in QUANTITIES),
+                    *(_with_error(point[q].item(), point[f"{q}_error"].item()) for q in names),
                     point["status"],
                 ]
                 for point in points

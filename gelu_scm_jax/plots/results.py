@@ -34,7 +34,8 @@ def figure_of(
         return training_figure(result) if kind == "training" else flatness_figure(result)
     if kind == "simulation":
         figure, axes = style.new_figure(columns=1 if quantity else 2)
-        for ax, name in zip(axes, [quantity] if quantity else ["eps_g", "R"], strict=True):
+        overlap = "R_matched" if "R_unit" in result else "R"
+        for ax, name in zip(axes, [quantity] if quantity else ["eps_g", overlap], strict=True):
             plot_simulation(result, name, ax=ax, model=model)
         return figure
     if kind == "search":

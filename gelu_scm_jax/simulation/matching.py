@@ -8,18 +8,18 @@ LASTING = 50
 
 
 def summarize_overlaps(
-    R: Float[np.ndarray, "... K M"], Q: Float[np.ndarray, "... K K"], even: bool
+    R: Float[np.ndarray, "... K M"], Q: Float[np.ndarray, "... K K"]
 ) -> dict[str, np.ndarray]:
     """The mean overlap under the highest and the lowest matching, the mean of all, and C."""
     from scipy.optimize import linear_sum_assignment
 
-    if even:
-        R, Q = _align_signs(R, Q)
     *batch, K, M = R.shape
     matrices = R.reshape(-1, K, M)
 
     def matched(maximize: bool) -> np.ndarray:
-        pairs = [matrix[linear_sum_assignment(matrix, maximize)] for matrix in matrices]
+        pairs = [
+            matrix[linear_sum_assignment(np.nan_to_num(matrix), maximize)] for matrix in matrices
+        ]
         return np.mean(pairs, axis=-1).reshape(batch)
 
     highest = matched(True)
@@ -29,21 +29,8 @@ def summarize_overlaps(
         "highest": highest,
         "lowest": matched(False) if can_antispecialize else highest,
         "mean": R.mean(axis=(-2, -1)),
-        "C": (Q.sum(axis=(-2, -1)) - K) / max(K * (K - 1), 1),
+        "C": (Q.sum(axis=(-2, -1)) - np.trace(Q, axis1=-2, axis2=-1)) / max(K * (K - 1), 1),
     }
-
-
-def _align_signs(R: np.ndarray, Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Flip units of student and teacher so that R adds up; an even activation ignores signs."""
-
-    def signs(x: np.ndarray) -> np.ndarray:
-        return np.where(x < 0, -1.0, 1.0)
-
-    teacher = signs(np.linalg.svd(R, full_matrices=False)[2][..., :1, :])
-    for _ in range(3):
-        student = signs((R * teacher).sum(axis=-1, keepdims=True))
-        teacher = signs((student * R).sum(axis=-2, keepdims=True))
-    return student * R * teacher, student * Q * student.swapaxes(-2, -1)
 
 
 def order_parameters(
@@ -53,7 +40,9 @@ def order_parameters(
 
     Units are matched so that R is highest. That would misread an antispecialized state as weakly
     specialized, so the lowest matching is used wherever it gives the larger |Δ| for LASTING draws
-    in a row, or has done so ever since an antispecialized start.
+    in a row, or has done so ever since a start that is antispecialized or a given student.
+
+    Where the summary has no matching unit by unit, this one is that too.
     """
     from scipy.ndimage import binary_opening
 
@@ -62,9 +51,11 @@ def order_parameters(
     antispecialized = binary_opening(
         fits_better, np.ones((1,) * (mean.ndim - 1) + (LASTING,), dtype=bool)
     )
-    if start == "antispecialized":
+    if start in ("antispecialized", "student"):
         antispecialized |= np.logical_and.accumulate(fits_better, axis=-1)
     R = np.where(antispecialized, lowest, highest)
     pairs = min(K, M)
     S = (K * M * mean - pairs * R) / max(K * M - pairs, 1)
-    return {"R": R, "S": S, "C": summary["C"], "delta": R - S}
+    found = {"R": R, "S": S, "delta": R - S}
+    by_unit = {f"{name}_matched": summary.get(f"{name}_matched", x) for name, x in found.items()}
+    return found | by_unit | {"C": summary["C"]}

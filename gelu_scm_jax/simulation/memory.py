@@ -10,8 +10,8 @@ from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.machine import host_memory
 
 
-def require_memory(settings: Settings, examples: list[int], dtype: type) -> None:
-    needed, available = memory_needed(settings, examples, dtype), memory_limit()
+def require_memory(settings: Settings, examples: list[int], dtype: type, per_unit: bool) -> None:
+    needed, available = memory_needed(settings, examples, dtype, per_unit), memory_limit()
     if needed > available:
         data = f" with P = {max(examples):.3g} examples a data set" if any(examples) else ""
         advice = ", or raise beta (beta = 0 needs no examples)" if any(examples) else ""
@@ -21,14 +21,17 @@ def require_memory(settings: Settings, examples: list[int], dtype: type) -> None
         )
 
 
-def memory_needed(settings: Settings, examples: list[int], dtype: type) -> float:
-    """Bytes at the peak. The factors count the copies that XLA and NumPy hold at once."""
+def memory_needed(settings: Settings, examples: list[int], dtype: type, per_unit: bool) -> float:
+    """Bytes at the peak. The factors count the copies that XLA and NumPy hold at once.
+
+    `per_unit` says whether each unit has time series of its own.
+    """
     K, M, N, datasets = map(float, (settings.K, settings.M, settings.N, settings.datasets))
     chains, rows = datasets * settings.chains, float(max(examples) + TEST_BATCH)
     inputs_and_fields = rows * (2 * datasets * N + 6 * chains * (K + M))
     weights = 16 * (K + M) * N
-    overlaps = (8 * CHUNK + len(examples)) * K * (K + M)
-    series = 24.0 * len(examples) * (settings.warmup + settings.draws)
+    overlaps = (8 * CHUNK + 2 * len(examples)) * K * (K + M)
+    series = (36.0 + 16 * K * per_unit) * len(examples) * (settings.warmup + settings.draws)
     return np.dtype(dtype).itemsize * inputs_and_fields + 8 * chains * (weights + overlaps + series)
 
 

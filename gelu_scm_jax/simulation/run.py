@@ -1,12 +1,15 @@
 """`simulate`: from a model to a Dataset."""
 
+import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from gelu_scm_jax.activations import activation
 from gelu_scm_jax.activations.custom import identity
+from gelu_scm_jax.activations.derivative import require_derivative
 from gelu_scm_jax.results.checkpoints import Checkpoints, digest
 from gelu_scm_jax.results.provenance import attributes
 from gelu_scm_jax.simulation.chains import chunk_starts, run_chains
@@ -25,7 +28,10 @@ from gelu_scm_jax.support.progress import progress_bar
 from gelu_scm_jax.support.tracing import lenient
 from gelu_scm_jax.support.version import __version__
 from gelu_scm_jax.theory.attributes import model_attributes
-from gelu_scm_jax.theory.model import Committee, kernel_table, warn_if_inaccurate
+from gelu_scm_jax.theory.model import Committee, teacher_activation, warn_if_inaccurate
+from gelu_scm_jax.theory.networks import Student
+from gelu_scm_jax.theory.problem import problem_of
+from gelu_scm_jax.theory.scope import fits_ansatz
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,7 +44,7 @@ def simulate(
     N: int = 160,
     *,
     key: Any,
-    start: str = "random",
+    start: str | Student = "random",
     inputs: str = "gaussian",
     datasets: int | None = None,
     chains: int = 4,
@@ -48,18 +54,24 @@ def simulate(
     progress: bool | None = None,
     runs_folder: PathLike | None = None,
 ) -> "xr.Dataset":
-    """Sample a student with N inputs on its spheres |w|² = N, by Hamiltonian Monte Carlo.
+    """Sample a student with N inputs by Hamiltonian Monte Carlo, for any model of finite K.
+
+    The weights stay on their spheres |w|² = N, or have a Gaussian prior of the model's
+    prior_variance. Whatever else the model learns is sampled with them.
 
     For β > 0 the weight is exp(−β Σ ½(σ − y)²) over P = αKN/β examples, with `inputs` that are
     "gaussian" or "binary" (±1). For β = 0 it is exp(−αKN ε_g).
 
     Each of the `datasets` (4, or 1 at β = 0) has its own teacher and examples, and `chains`
-    chains. They `start` "random", "specialized" or "antispecialized", tune themselves for `warmup`
-    draws and are then measured for `draws`. A draw takes `leapfrog_steps` gradients on average.
+    chains. They `start` "random", "specialized", "antispecialized" or from a Student, tune
+    themselves for `warmup` draws and are then measured for `draws`. A draw takes `leapfrog_steps`
+    gradients on average.
 
     The result holds R, S, C, delta, eps_g, eps_g_test and eps_t, their standard errors (`R_error`)
-    and time series (`R_series`), along `alpha` if that is a list. Where the chains have not mixed,
-    its status is inaccurate and a ResultWarning says so.
+    and time series (`R_series`), along `alpha` if that is a list. R_matched, S_matched and
+    delta_matched give every unit a partner, and so suit K ≠ M. Free norms and learned parameters
+    are there too. Where the chains have not mixed, the status is inaccurate and a ResultWarning
+    says so.
 
     Each finished α is kept in `runs_folder`, from which the same call goes on.
     """
@@ -76,37 +88,47 @@ def simulate(
     )
     alphas, words = axis("alpha", alpha, low=0), key_words(key)
     counts = count_examples(settings, alphas, float(model.beta))
-    require_memory(settings, counts, input_type(model.g, model.beta, max(counts)))
+    g, h = activation(model.g), activation(teacher_activation(model))
+    if any(counts):
+        require_derivative(g, "sampling at beta > 0")
+    require_memory(settings, counts, input_type(model, max(counts)), not fits_ansatz(model))
     blackjax = import_extra("blackjax", "sampling")
     import xarray as xr
 
-    table = kernel_table(model)
-    warn_if_inaccurate(table)
+    problem = problem_of(model, (settings.K, settings.M), plain_students=True)
+    if problem.is_plain:
+        warn_if_inaccurate(problem.g)  # type: ignore[arg-type]
+    given, described = None, model_attributes(model)
+    if isinstance(start, Student):
+        given = jax.tree.map(np.asarray, start)
+        described["start_student"] = json.dumps(vars(given), default=np.ndarray.tolist)
     checkpoints = Checkpoints(None if runs_folder is None else output_folder(runs_folder))
-    common = digest(
-        identity(activation(model.g)), model_attributes(model), settings, words, __version__
-    )
+    common = digest(identity(g), identity(h), described, settings, words, __version__)
     streams = np.random.default_rng(words).spawn(len(alphas))
-    points = []
+    points, doubts = [], []
     with progress_bar("Sampling", len(alphas) * len(chunk_starts(settings)), progress) as report:
         for index, (value, examples) in enumerate(zip(alphas.tolist(), counts, strict=True)):
             # The place in the list chooses the random numbers.
             if (kept := checkpoints.read(name := digest(common, index, value))) is None:
-                run = run_chains(streams[index], model, table, value, examples, settings, report)
+                run = run_chains(
+                    streams[index], model, problem, value, examples, settings, given, report
+                )
                 # Sums depend on the order in memory, which a checkpoint does not keep.
                 run = {key: np.ascontiguousarray(each) for key, each in run.items()}
                 checkpoints.write(name, {key: each.tolist() for key, each in run.items()})
             else:
                 run = {key: np.array(each) for key, each in kept.items()}
                 report(len(chunk_starts(settings)))
-            points.append(label_run(run, settings, examples))
+            point, causes = label_run(run, settings, examples, problem.is_plain)
+            points.append(point)
+            doubts.append(causes)
 
     result = xr.concat(points, "alpha", join="exact").assign_coords(alpha=alphas)
     result.attrs = attributes(
         "simulation",
-        **{**asdict(settings), **model_attributes(model)},
+        **{**asdict(settings), **described},
         key=words,
         blackjax_version=blackjax.__version__,
     )
-    warn_of_doubts(result)
+    warn_of_doubts(result, doubts)
     return result if np.ndim(alpha) else result.squeeze("alpha")

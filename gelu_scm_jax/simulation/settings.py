@@ -8,11 +8,13 @@ import jax
 import numpy as np
 from jax import Array
 
+from gelu_scm_jax.simulation.network import student_readout
 from gelu_scm_jax.support.checks import integer, number, require_float64
 from gelu_scm_jax.support.errors import InputError, choose, warn
 from gelu_scm_jax.support.tracing import require_concrete
-from gelu_scm_jax.theory.model import Committee, integer_widths
-from gelu_scm_jax.theory.scope import require_plain
+from gelu_scm_jax.theory.matrix_functions import check_student
+from gelu_scm_jax.theory.model import Committee, check_model, integer_widths
+from gelu_scm_jax.theory.networks import Student
 
 STARTS = ("random", "specialized", "antispecialized")
 INPUTS = ("gaussian", "binary")
@@ -29,7 +31,7 @@ class Settings:
     K: int
     M: int
     N: int
-    start: str
+    start: str  # one of STARTS, or "student"
     inputs: str
     datasets: int
     chains: int
@@ -45,11 +47,11 @@ def check_settings(model: Committee, **given: Any) -> Settings:
     require_concrete("A simulation", model)
     if math.isinf(number("K", model.K, infinite=True)):
         raise InputError("A simulation needs a finite K; for K = inf use the theory.")
-    require_plain(model, "simulate", "search")
+    check_model(model)
     K, M = integer_widths(model)
     N = integer("N", given["N"])
     if N <= M:
-        raise InputError(f"N must exceed the teacher's {M} orthogonal units, not be {N}.")
+        raise InputError(f"N must exceed the teacher's {M} units, not be {N}.")
     number("noise_variance", model.noise_variance)
     default_datasets = DEFAULT_DATASETS if number("beta", model.beta) else 1
     datasets = default_datasets if given["datasets"] is None else given["datasets"]
@@ -57,7 +59,7 @@ def check_settings(model: Committee, **given: Any) -> Settings:
         K=K,
         M=M,
         N=N,
-        start=choose(given["start"], STARTS, "start"),
+        start=_start_name(model, given["start"], N),
         inputs=choose(given["inputs"], INPUTS, "kind of inputs"),
         datasets=integer("datasets", datasets),
         chains=integer("chains", given["chains"]),
@@ -65,6 +67,23 @@ def check_settings(model: Committee, **given: Any) -> Settings:
         draws=integer("draws", given["draws"], low=2 * CHUNK),
         leapfrog_steps=integer("leapfrog_steps", given["leapfrog_steps"], high=10**6),
     )
+
+
+def _start_name(model: Committee, start: Any, N: int) -> str:
+    if not isinstance(start, Student):
+        return choose(start, STARTS, "start")
+    require_concrete("start", start)
+    check_student(model, start, entropy=True)
+    if (units := sum(start.R.shape)) > N:
+        raise InputError(f"A start from a Student needs N of at least K + M = {units}, not {N}.")
+    fixed = {"output_weights": student_readout(model).output_weights, "biases": 0, "offset": 0}
+    for name, value in fixed.items():
+        given = getattr(start, name)
+        if name not in model.learn and given is not None and not np.allclose(given, value, 1e-9, 0):
+            raise InputError(
+                f"The start differs from the model in its {name}, which the model does not learn."
+            )
+    return "student"
 
 
 def key_words(key: Any) -> list[int]:

@@ -1,65 +1,53 @@
-"""Random teachers, examples and starts.
+"""Random teachers and examples.
 
 They are drawn with NumPy, so that they need no compilation and are the same on every device.
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
 from numpy.random import Generator
 
 from gelu_scm_jax.activations import Activation
-from gelu_scm_jax.simulation.network import Lesson, error_on_examples, on_spheres, output
+from gelu_scm_jax.activations.derivative import slopes
+from gelu_scm_jax.simulation.network import (
+    Lesson,
+    Readout,
+    error_on_examples,
+    output,
+    student_readout,
+    teacher_readout,
+)
 from gelu_scm_jax.simulation.settings import TEST_BATCH, Settings
 from gelu_scm_jax.theory.model import Committee
 
-# Deep inside a phase, yet far enough from 1 that the units keep some freedom.
-START_OVERLAP = 0.9
 
-
-def _draw_teachers(rng: Generator, settings: Settings) -> Float[np.ndarray, "dataset M N"]:
-    """Orthogonal units in random directions, so that ±1 inputs give nearly Gaussian fields."""
+def _draw_teachers(
+    rng: Generator, model: Committee, settings: Settings
+) -> Float[np.ndarray, "dataset M N"]:
+    """Overlaps T, and random directions so that ±1 inputs give nearly Gaussian fields."""
     gaussian = rng.standard_normal((settings.datasets, settings.N, settings.M))
-    return math.sqrt(settings.N) * np.linalg.qr(gaussian)[0].swapaxes(1, 2)
-
-
-def draw_students(
-    rng: Generator, teachers: np.ndarray, settings: Settings
-) -> Float[np.ndarray, "dataset chain K N"]:
-    """Random weights, or weights with Δ = ±0.9 whose sum is aligned with the teacher's."""
-    K, M, N = settings.K, settings.M, settings.N
-    noise: Any = rng.standard_normal((settings.datasets, settings.chains, K, N))
-    if settings.start == "random":
-        return np.asarray(on_spheres(noise))
-    sign = 1 if settings.start == "specialized" else -1
-    own_unit = np.eye(M)[np.arange(K) % M]
-    shared = 1 / M if M > 1 else 0
-    R = START_OVERLAP * sign * (own_unit - shared) + shared
-    if K > 1:
-        # The sum of the units is stiff: noise in it would hold enough energy to melt the start.
-        noise -= noise.mean(axis=-2, keepdims=True)
-    teachers = teachers[:, None]
-    elsewhere = on_spheres(noise - noise @ teachers.swapaxes(-2, -1) @ teachers / N)
-    return R @ teachers + np.sqrt(1 - np.sum(R**2, axis=1, keepdims=True)) * elsewhere
+    orthonormal, T = math.sqrt(settings.N) * np.linalg.qr(gaussian)[0].mT, model.teacher.overlaps
+    return orthonormal if T is None else np.linalg.cholesky((T + T.T) / 2) @ orthonormal
 
 
 def draw_training_tasks(
     rng: Generator, model: Committee, examples: int, settings: Settings
 ) -> Lesson:
     """A teacher and its examples for each data set, along the first axis."""
-    teachers, dtype = _draw_teachers(rng, settings), input_type(model.g, model.beta, examples)
-    noise_variance = float(model.noise_variance)
-    return _draw_tasks(rng, model.g, teachers, examples, settings.inputs, dtype, noise_variance)
+    teachers, dtype = _draw_teachers(rng, model, settings), input_type(model, examples)
+    rule, noise_variance = teacher_readout(model), float(model.noise_variance)
+    return _draw_tasks(rng, rule, teachers, examples, settings.inputs, dtype, noise_variance)
 
 
 def _draw_tasks(
     rng: Generator,
-    g: Activation,
+    rule: Readout,
     teachers: Any,
     examples: int,
     inputs: str,
@@ -74,42 +62,57 @@ def _draw_tasks(
         points = jax.device_put(rng.standard_normal(shape, dtype=dtype))
     labels = math.sqrt(noise_variance) * rng.standard_normal((datasets, examples))
     if examples:
-        labels += np.asarray(_clean_labels(g, teachers, points))
+        labels += np.asarray(_clean_labels(rule, teachers, points))
     return Lesson(jax.device_put(teachers), points, jax.device_put(labels))
 
 
-@jax.jit
-def _clean_labels(g: Activation, teachers: Array, inputs: Array) -> Array:
-    return jax.vmap(output, (None, 0, 0, None))(g, teachers, inputs, teachers.shape[1])
+_clean_labels = jax.jit(jax.vmap(output, (None, 0, 0)))
 
 
 def error_on_fresh_inputs(
     rng: Generator,
-    g: Activation,
+    model: Committee,
     weights: Float[Array, "dataset chain K N"],
+    learned: dict[str, Array],
     tasks: Lesson,
     inputs: str,
 ) -> Float[np.ndarray, " dataset"]:
     """ε_g measured without the kernel, on new inputs with clean labels, averaged over chains."""
-    tests = _draw_tasks(rng, g, tasks.teacher, TEST_BATCH, inputs, tasks.inputs.dtype)
-    return np.asarray(_errors(g, weights, tests)).mean(axis=1)
-
-
-_errors = jax.jit(jax.vmap(jax.vmap(error_on_examples, (None, 0, None)), (None, 0, 0)))
-
-
-def input_type(g: Activation, beta: float, examples: int) -> type:
-    """float32, which doubles the speed, unless its rounding could show in the Gibbs weight.
-
-    Sums over examples are always in float64. Outputs that are off by 1e-7 then shift the log
-    density by about 1e-7 β√P.
-    """
-    x = np.linspace(-8, 8, 129)
-    single, double = np.asarray(_values_and_slopes(g, x.astype(np.float32), x))
-    precise = np.allclose(single, double, rtol=0, atol=2e-5)
-    return np.float32 if precise and beta * math.sqrt(examples) <= 1e4 else np.float64
+    rule = teacher_readout(model)
+    tests = _draw_tasks(rng, rule, tasks.teacher, TEST_BATCH, inputs, tasks.inputs.dtype)
+    return np.asarray(_errors(student_readout(model), weights, learned, tests)).mean(axis=1)
 
 
 @jax.jit
-def _values_and_slopes(g: Activation, *grids: Array) -> list[tuple[Array, Array]]:
-    return [jax.jvp(g, (x,), (jnp.ones_like(x),)) for x in grids]
+def _errors(readout: Readout, weights: Array, learned: dict[str, Array], tests: Lesson) -> Array:
+    def one_chain(weights: Array, learned: dict[str, Any], test: Lesson) -> Array:
+        return error_on_examples(replace(readout, **learned), weights, test)
+
+    return jax.vmap(jax.vmap(one_chain, (0, 0, None)))(weights, learned, tests)
+
+
+def input_type(model: Committee, examples: int) -> type:
+    """float32, which doubles the speed, unless its rounding could show in the Gibbs weight.
+
+    Sums over examples are always in float64. Outputs that are off by 1e-7 of their size then shift
+    the log density by about 1e-7 β√P size².
+    """
+    student, teacher = student_readout(model), teacher_readout(model)
+    # Only a run with examples differentiates anything in x, and only the student.
+    used = [(_values, student.g), (_values, teacher.g), *([(slopes, student.g)] * bool(examples))]
+    x = np.linspace(-8, 8, 129)
+    precise = all(
+        np.allclose(np.asarray(f(g, x.astype(np.float32))), np.asarray(f(g, x)), rtol=0, atol=2e-5)
+        for f, g in used
+    )
+    T, d = model.teacher.overlaps, teacher.biases
+    field = (1 if T is None else np.max(T)) + (0 if d is None else np.max(d**2))
+    weight = max(np.max(np.square(each.output_weights)) for each in (student, teacher))
+    size_squared = max(1, field * weight)
+    small = model.beta * math.sqrt(examples) * size_squared <= 1e4
+    return np.float32 if precise and small and size_squared <= 1e4 else np.float64
+
+
+@jax.jit
+def _values(g: Activation, x: Array) -> Array:
+    return g(x)

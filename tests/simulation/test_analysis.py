@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from gelu_scm_jax import Student
 from gelu_scm_jax.simulation.matching import LASTING, order_parameters, summarize_overlaps
+from gelu_scm_jax.simulation.signs import IdleSigns, align_signs
 from gelu_scm_jax.simulation.statistics import estimate, has_mixed
 
 
@@ -16,7 +18,8 @@ def read(matrices, start="random", even=False, Q=None):
     R = np.array(matrices)
     _, K, M = R.shape
     Q = np.broadcast_to(symmetric(1, 0.03, K) if Q is None else Q, (len(R), K, K))
-    return order_parameters(summarize_overlaps(R, Q, even), K, M, start)
+    aligned = align_signs(Student.unchecked(R, Q, None, None, None), IdleSigns(even, False, even))
+    return order_parameters(summarize_overlaps(aligned.R, aligned.Q), K, M, start)
 
 
 @pytest.mark.parametrize(("R", "S"), [(0.8, 0.05), (0.25, 0.25), (-0.3, 0.4)])

@@ -78,10 +78,12 @@ def test_bad_input_is_refused_with_its_cause(change, cause):
 
 
 def test_single_precision_is_used_only_where_it_is_enough():
-    assert input_type(scm.gelu(), 1, 10**4) is np.float32
-    assert input_type(scm.gelu(), 1e4, 10**4) is np.float64
+    assert input_type(scm.Committee("gelu", 2, beta=1), 10**4) is np.float32
+    assert input_type(scm.Committee("gelu", 2, beta=1e4), 10**4) is np.float64
     overflows = scm.custom(lambda x: jnp.log(1 + jnp.exp(20 * x)) / 20)
-    assert input_type(overflows, 1, 10**4) is np.float64
+    assert input_type(scm.Committee(overflows, 2, beta=1), 10**4) is np.float64
+    for teacher in (overflows, scm.Teacher(output_weights=30.0), scm.Teacher(biases=30.0)):
+        assert input_type(scm.Committee("gelu", 2, beta=1, teacher=teacher), 10**4) is np.float64
 
 
 def test_the_command_prints_and_saves_what_simulate_returns(result, tmp_path, capsys):
