@@ -17,6 +17,7 @@ from gelu_scm_jax.activations import (
     relu,
     softplus,
     swish,
+    tabulated,
     tanh,
 )
 from gelu_scm_jax.kernels import hermite_coefficients, kernel, kernel_error
@@ -88,6 +89,7 @@ __all__ = [
     "student_error",
     "student_free_energy",
     "swish",
+    "tabulated",
     "tanh",
     "transition",
 ]

@@ -9,7 +9,6 @@ from gelu_scm_jax.activations.builtin import (
     gelu_sigmoid,
     gelu_tanh,
     leaky_relu,
-    mix,
     relu,
     softplus,
     swish,
@@ -17,7 +16,8 @@ from gelu_scm_jax.activations.builtin import (
 )
 from gelu_scm_jax.activations.custom import custom
 from gelu_scm_jax.activations.polynomial import hermite
-from gelu_scm_jax.activations.specs import ActivationLike, activation
+from gelu_scm_jax.activations.specs import ActivationLike, activation, mix
+from gelu_scm_jax.activations.tables import tabulated
 
 __all__ = [
     "BUILTINS",
@@ -36,5 +36,6 @@ __all__ = [
     "relu",
     "softplus",
     "swish",
+    "tabulated",
     "tanh",
 ]

@@ -1,7 +1,10 @@
 """The activation: a function, and its parameters as pytree leaves."""
 
 import inspect
+import pkgutil
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +15,7 @@ from jax.typing import ArrayLike
 
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import choose
-from gelu_scm_jax.support.tracing import is_traced
+from gelu_scm_jax.support.tracing import is_traced, lenient
 
 Kinks = tuple[float, ...] | Callable[..., Any]
 
@@ -25,9 +28,23 @@ class Formula:
     fn: Callable[..., Any] = field(repr=False)
     kinks: Kinks = field(default=(), repr=False)
     options: tuple[tuple[str, Any], ...] = ()
+    # Whether the name alone says what fn computes.
     builtin: bool = False
     # Renewed by `refreshed` when a global that fn reads has changed, so nothing stale is reused.
     fingerprint: str = ""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle cannot find a decorated function such as jax.nn.relu, so that goes by its name."""
+        name, fn, *rest = vars(self).values()
+        with suppress(ImportError, AttributeError, ValueError):
+            module = name.rpartition(".")[0]
+            if module in sys.modules and module != "__main__" and pkgutil.resolve_name(name) is fn:
+                return _imported_formula, (name, *rest)
+        return Formula, (name, fn, *rest)
+
+
+def _imported_formula(name: str, *rest: Any) -> Formula:
+    return Formula(name, pkgutil.resolve_name(name), *rest)
 
 
 @jax.tree_util.register_dataclass
@@ -38,10 +55,11 @@ class Activation:
     formula: Formula = field(metadata={"static": True})
     parameters: dict[str, Any]
 
+    @lenient
     def __call__(self, x: ArrayLike) -> jax.Array:
         x = jnp.asarray(x)
         x = x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(float)
-        arguments = {**self.parameters, **dict(self.formula.options)}
+        arguments = arguments_of(self)
         if self.formula.builtin:
             return self.formula.fn(x, **arguments).astype(x.dtype)
         # A user's function has been checked on flat arrays only.
@@ -59,7 +77,7 @@ class Activation:
     @property
     def spec(self) -> str:
         """The string that `activation` turns back into this, if the function can be imported."""
-        parts = [value.spec for value in self.parameters.values() if isinstance(value, Activation)]
+        parts = [part.spec for part in parts_of(self)]
         settings = [
             f"{name}={_format(value)}"
             for name, value in [*self.parameters.items(), *self.formula.options]
@@ -85,6 +103,15 @@ class Activation:
                 entries = [*old[: int(rest)], numbers(path, value), *old[int(rest) + 1 :]]
                 parameters[name] = numbers(name, entries)
         return replace(self, parameters=parameters)
+
+
+def arguments_of(g: Activation) -> dict[str, Any]:
+    return {**g.parameters, **dict(g.formula.options)}
+
+
+def parts_of(g: Activation) -> list[Activation]:
+    """The activations that g mixes."""
+    return [part for part in g.parameters.values() if isinstance(part, Activation)]
 
 
 def parameter_name(g: Activation, name: str) -> str:

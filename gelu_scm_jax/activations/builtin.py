@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from gelu_scm_jax.activations.base import Activation, Formula, Kinks, declared_kinks
+from gelu_scm_jax.activations.base import Activation, Formula, Kinks, declared_kinks, parts_of
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
 
@@ -125,19 +125,14 @@ def _mix_kinks(g1: Activation, g2: Activation, weight: Array) -> Array:
 
 
 def _depth(g: Activation) -> int:
-    parts = [part for part in g.parameters.values() if isinstance(part, Activation)]
-    return 1 + max(map(_depth, parts)) if parts else 0
+    return 1 + max(map(_depth, parts_of(g)), default=-1)
 
 
-def mix(g1: Activation, g2: Activation, weight: ArrayLike = 0.5) -> Activation:
-    """(1 − weight) g1 + weight g2."""
-    for part in (g1, g2):
-        if not isinstance(part, Activation):
-            raise InputError(f"mix takes activations, not {part!r}; wrap it in activation(...).")
+def blend(g1: Activation, g2: Activation, weight: ArrayLike) -> Activation:
     if max(map(_depth, (g1, g2))) >= MAX_DEPTH:
         raise InputError(f"A mix may be nested {MAX_DEPTH} deep; write a deeper one as a function.")
-    blend = _builtin("mix", _mix, _mix_kinks, weight=weight)
-    return Activation(blend.formula, {"g1": g1, "g2": g2, **blend.parameters})
+    mixed = _builtin("mix", _mix, _mix_kinks, weight=weight)
+    return Activation(mixed.formula, {"g1": g1, "g2": g2, **mixed.parameters})
 
 
 BUILTINS: dict[str, Callable[[], Activation]] = {

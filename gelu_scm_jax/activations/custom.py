@@ -1,6 +1,8 @@
 """Activations from users' own functions, checked before they are used."""
 
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,13 +12,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gelu_scm_jax.activations.base import Activation, Formula, argument_name, declared_kinks
+from gelu_scm_jax.activations.base import (
+    Activation,
+    Formula,
+    argument_name,
+    arguments_of,
+    declared_kinks,
+    parts_of,
+)
+from gelu_scm_jax.activations.host import Host, host, is_option
+from gelu_scm_jax.activations.probes import PROBES, check_values
+from gelu_scm_jax.activations.tables import Table
 from gelu_scm_jax.support.checks import numbers
-from gelu_scm_jax.support.errors import InputError
+from gelu_scm_jax.support.errors import InputError, first_line
 from gelu_scm_jax.support.fingerprint import TracedConstant, fingerprint
-from gelu_scm_jax.support.tracing import is_traced, outside_trace
+from gelu_scm_jax.support.tracing import is_traced
 
-_PROBES = np.linspace(-12.0, 12.0, 97)
 _CAPTURED = "captured_values"
 
 
@@ -26,25 +37,33 @@ def custom(
     kinks: Sequence[float] | Callable[..., Any] | None = None,
     **parameters: Any,
 ) -> Activation:
-    """Any elementwise JAX function `fn(x, **parameters)` as an activation.
+    """Any elementwise function `fn(x, **parameters)` as an activation.
 
-    Numeric parameters can be scanned and differentiated; booleans, strings and None are passed on
-    as they are. Kinks are found automatically. Declaring them, as positions or as a function
+    It may be written with JAX, NumPy, SciPy or `math`, but only JAX's have derivatives. Numeric
+    parameters can be scanned and differentiated; booleans, strings and None are passed on as they
+    are. Kinks are found automatically. Declaring them, as positions or as a function
     `kinks(**parameters)`, saves the search.
     """
     if not callable(fn):
         raise InputError(f"An activation must be a function of x, not {fn!r}.")
-    name = f"{getattr(fn, '__module__', None) or 'custom'}.{getattr(fn, '__name__', 'function')}"
-    return named_custom(name, fn, kinks, parameters)
+    return named_custom(_name(fn), fn, kinks, parameters)
+
+
+def _name(fn: Callable[..., Any]) -> str:
+    """The path by which fn is imported, if it has one."""
+    name, module = getattr(fn, "__name__", "function"), getattr(fn, "__module__", None)
+    # Compiled functions do not say where they are from, and JAX's name a private module.
+    for public in ("numpy", "scipy.special", "jax.nn", "jax.numpy"):
+        if vars(sys.modules.get(public, sys)).get(name) is fn:
+            return f"{public}.{name}"
+    return f"{module or 'custom'}.{name}"
 
 
 def named_custom(
     name: str, fn: Callable[..., Any], kinks: Any, parameters: dict[str, Any]
 ) -> Activation:
     parameters = {argument_name(fn, name, key): value for key, value in parameters.items()}
-    options = {
-        key: value for key, value in parameters.items() if isinstance(value, bool | str | None)
-    }
+    options = {key: value for key, value in parameters.items() if is_option(value)}
     leaves = {key: numbers(key, value) for key, value in parameters.items() if key not in options}
     if callable(kinks):
         kinks = _hashable(kinks)
@@ -53,7 +72,14 @@ def named_custom(
     else:
         kinks = () if kinks is None else tuple(np.ravel(numbers("kinks", kinks)).tolist())
     formula = Formula(name, _hashable(fn), kinks, tuple(sorted(options.items())))
-    return refreshed(Activation(formula, leaves))
+    with suppress(_Untraceable):
+        return refreshed(Activation(formula, leaves))
+    # Out here, so that an error in fn does not trail JAX's traceback.
+    return refreshed(Activation(replace(formula, fn=host(formula.fn, name)), leaves))
+
+
+class _Untraceable(InputError):
+    """The function raised an error while JAX traced it."""
 
 
 def refreshed(g: Activation) -> Activation:
@@ -62,15 +88,18 @@ def refreshed(g: Activation) -> Activation:
         parts = {k: refreshed(v) for k, v in g.parameters.items() if isinstance(v, Activation)}
         changed = any(part is not g.parameters[key] for key, part in parts.items())
         return Activation(g.formula, {**g.parameters, **parts}) if changed else g
+    fn = g.formula.fn
+    if isinstance(fn, Table) or (isinstance(fn, Host) and is_traced(g)):
+        return g
     try:
-        present = fingerprint(_trace(g))
+        present = fn.version(arguments_of(g)) if isinstance(fn, Host) else fingerprint(_trace(g))
     except TracedConstant:
         return g if _CAPTURED in g.parameters else _with_captured_values(g)
     if present == g.formula.fingerprint:
         return g
     g = Activation(replace(g.formula, fingerprint=present), g.parameters)
     if not is_traced(g):
-        _check_values(g)
+        check_values(g)
     return g
 
 
@@ -89,10 +118,7 @@ def _trace(g: Activation) -> Any:
         try:
             value = formula.fn(x, **parameters, **dict(formula.options))
         except Exception as error:
-            raise InputError(
-                f"{name} is not traceable by JAX as fn(x, **parameters) ({first_line(error)}); "
-                "write it with jax.numpy, and jnp.where in place of if."
-            ) from error
+            raise _Untraceable(f"{name} fails with {first_line(error)}.") from error
         if getattr(value, "shape", None) != x.shape:
             raise InputError(f"{name} is not elementwise: it must return an array shaped like x.")
         if jnp.issubdtype(value.dtype, jnp.complexfloating):
@@ -108,13 +134,9 @@ def _trace(g: Activation) -> Any:
     # By shape alone, so that the program is the same whether or not the parameters are traced.
     shapes = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), jnp.result_type(float)),
-        (_PROBES, g.parameters),
+        (PROBES, g.parameters),
     )
     return jax.make_jaxpr(value_and_kinks)(*shapes)
-
-
-def first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).partition(chr(10))[0].rstrip('.')}"
 
 
 def _with_captured_values(g: Activation) -> Activation:
@@ -142,40 +164,13 @@ def _with_captured_values(g: Activation) -> Activation:
     return Activation(formula, {**parameters, _CAPTURED: [*values, sum(marker, jnp.zeros(()))]})
 
 
-@jax.jit
-def _together_and_alone(g: Activation, x: Array) -> tuple[Array, Array]:
-    return g(x), jax.vmap(g)(x)
-
-
-def _check_values(g: Activation) -> None:
-    name = g.formula.name
-    try:
-        together, alone = map(np.asarray, outside_trace(_together_and_alone, g, _PROBES))
-    except Exception as error:
-        raise InputError(
-            f"{name} is not elementwise: it fails on a single x ({first_line(error)})."
-        ) from error
-    # Loose, since the two may round differently, and g may work in a lower precision.
-    size = np.median(np.abs(together[np.isfinite(together)]).tolist() or 0.0)
-    if not np.allclose(together, alone, rtol=1e-5, atol=1e-5 * size, equal_nan=True):
-        raise InputError(f"{name} is not elementwise: its value at one x depends on the others.")
-    if np.isnan(together).any():
-        where = min(_PROBES[np.isnan(together)], key=abs)
-        raise InputError(f"{name} returns NaN at x = {where:g}; it must be defined for all x.")
-    if np.isinf(together).any():
-        where = min(_PROBES[np.isinf(together)], key=abs)
-        raise InputError(
-            f"{name} has no finite variance: it is infinite or overflows at x = {where:g}."
-        )
-
-
 def is_builtin(g: Activation) -> bool:
     """Whether g's spec says all that there is to know about it."""
-    parts = [part for part in g.parameters.values() if isinstance(part, Activation)]
-    return g.formula.builtin and all(map(is_builtin, parts))
+    return g.formula.builtin and all(map(is_builtin, parts_of(g)))
 
 
 def identity(g: Activation) -> list[Any]:
     """Changes with anything that g computes, and is the same in every process."""
-    parts = [identity(part) for part in g.parameters.values() if isinstance(part, Activation)]
-    return [g.spec, g.formula.fingerprint, *parts]
+    fn = g.formula.fn
+    code = fn.digest(arguments_of(g)) if isinstance(fn, Host) else g.formula.fingerprint
+    return [g.spec, code, *map(identity, parts_of(g))]

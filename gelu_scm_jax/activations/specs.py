@@ -1,27 +1,37 @@
-"""Spec strings: `gelu:gamma=1,mu=0.5`, `jax.nn.mish`, `mix(gelu;erf):weight=0.3`."""
+"""Spec strings: `gelu:gamma=1,mu=0.5`, `jax.nn.mish`, `mix(gelu;erf)`, formulas and files."""
 
 import inspect
 import itertools
 import json
+import os
 import pkgutil
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import jax
+from jax.typing import ArrayLike
 
 from gelu_scm_jax.activations.base import Activation, argument_name, keyword_defaults
-from gelu_scm_jax.activations.builtin import BUILTINS, MAX_DEPTH, mix
-from gelu_scm_jax.activations.custom import custom, first_line, named_custom, refreshed
+from gelu_scm_jax.activations.builtin import BUILTINS, MAX_DEPTH, blend
+from gelu_scm_jax.activations.custom import custom, named_custom, refreshed
+from gelu_scm_jax.activations.formulas import from_formula, names_in
 from gelu_scm_jax.activations.polynomial import hermite
-from gelu_scm_jax.support.errors import InputError, choose
+from gelu_scm_jax.activations.probes import check_values
+from gelu_scm_jax.activations.table_files import read_points
+from gelu_scm_jax.activations.tables import named_table
+from gelu_scm_jax.support.errors import InputError, choose, first_line
+from gelu_scm_jax.support.files import as_path
 
 ActivationLike = Activation | str | Callable[..., Any]
 MAX_LENGTH = 10**5
+_DOTTED = re.compile(r"[^\W\d]\w*(\.\w+)+")
+_TABLE_FILE = re.compile(r"(?i)([^;]+\.(?:csv|tsv|txt|dat)(?:\.gz)?)\s*(?::([^;()]*))?")
 
 
 def activation(spec: ActivationLike) -> Activation:
-    """The activation that a built-in name or a dotted import path, with its parameters, names.
+    """From a built-in name, a formula, a dotted import path or a table's file, with its settings.
 
     An Activation passes through, and a bare function goes to `custom`.
     """
@@ -30,35 +40,58 @@ def activation(spec: ActivationLike) -> Activation:
         with suppress(InputError):
             return refreshed(spec)
         return spec
+    if isinstance(spec, os.PathLike):
+        return _from_file(str(spec), "")
     if not isinstance(spec, str):
         return spec() if _makes_builtin(spec) else custom(spec)
     return _parsed(spec, imports=True)
 
 
+def mix(g1: ActivationLike, g2: ActivationLike, weight: ArrayLike = 0.5) -> Activation:
+    """(1 − weight) g1 + weight g2."""
+    return blend(activation(g1), activation(g2), weight)
+
+
+def varied_activation(spec: ActivationLike, names: Iterable[str]) -> Activation:
+    """For a scan, in which a formula's parameter needs no value if it is among these names."""
+    if not isinstance(spec, str):
+        return activation(spec)
+    return _parsed(spec, imports=True, varied=[str(name).strip().lower() for name in names])
+
+
 def builtin_activation(spec: str) -> Activation:
-    """For text from a file: a spec of built-ins alone, for which nothing is imported or called."""
+    """For text from a file: built-ins and formulas, for which nothing is imported or read."""
     return _parsed(spec, imports=False)
 
 
-def _parsed(spec: str, *, imports: bool) -> Activation:
+def _parsed(spec: str, *, imports: bool, varied: Iterable[str] = ()) -> Activation:
     depths = itertools.accumulate((c in "([") - (c in ")]") for c in spec)
     if len(spec) > MAX_LENGTH or max(depths, default=0) > MAX_DEPTH:
         raise InputError(
             f"A spec may have {MAX_LENGTH:,} characters and {MAX_DEPTH} levels of brackets."
         )
-    head, *tail = _split(spec, ":")
+    if imports and (table := _TABLE_FILE.fullmatch(spec.strip())) and _names_file(table[1]):
+        return _from_file(table[1], table[2] or "")
+    head, *tail = split(spec, ":")
     head, settings = head.strip(), _settings(":".join(tail), spec)
-    if "(" in head or "=" in head or head.lower() == "mix":
-        name, _, inside = head.removesuffix(")").partition("(")
-        parts = _split(inside, ";")
-        if name.strip().lower() != "mix" or len(parts) != 2 or not head.endswith(")"):
-            raise InputError(
-                f"Cannot read {spec!r}; write it like gelu:gamma=1 or mix(gelu;erf):weight=0.5."
-            )
-        first, second = (_parsed(part, imports=imports) for part in parts)
+    if re.match(r"(?i)mix\s*(\(|$)", head):
+        parts = split(head.removesuffix(")").partition("(")[2], ";")
+        if len(parts) != 2 or not head.endswith(")"):
+            raise InputError(f"Cannot read {spec!r}; write it like mix(gelu;erf):weight=0.5.")
+        first, second = (
+            _parsed(part, imports=imports, varied=[n[3:] for n in varied if n.startswith(prefix)])
+            for part, prefix in zip(parts, ("g1.", "g2."), strict=True)
+        )
         return mix(first, second).replace(settings)
-    if "." in head and imports:
+    if _DOTTED.fullmatch(head) and imports:
         return _imported(head, settings)
+    if "x" in names_in(head) or "(" in head:
+        g = from_formula(head, settings, varied)
+        if len(settings) == len(g.parameters):
+            check_values(g)
+        return g
+    if "=" in head:
+        raise InputError(f"Cannot read {spec!r}; write it like gelu:gamma=1.")
     name = head.lower().replace("-", "_")
     if name == "hermite":
         if not settings:
@@ -70,11 +103,27 @@ def _parsed(spec: str, *, imports: bool) -> Activation:
     return BUILTINS[choose(head, BUILTINS, "activation")]().replace(settings)
 
 
+def _names_file(path: str) -> bool:
+    """`module.dat` may be a function, and `module.f:source=a.csv` ends in an option."""
+    if os.path.isfile(os.path.expanduser(path)):  # noqa: PTH111, PTH113 (these never raise)
+        return True
+    if _DOTTED.fullmatch(path):
+        with suppress(InputError):
+            return not callable(_resolve(path))
+    return "=" not in path
+
+
+def _from_file(path: str, text: str) -> Activation:
+    settings = _settings(text, f"{path}:{text}")
+    kinds = [kind for name, kind in settings.items() if choose(name, ["kind"], "table setting")]
+    return named_table(path, *read_points(as_path(path)), *kinds or ["cubic"])
+
+
 def _makes_builtin(fn: Any) -> bool:
     return any(fn is make for make in BUILTINS.values())
 
 
-def _split(text: str, separator: str) -> list[str]:
+def split(text: str, separator: str) -> list[str]:
     """Split at the separators that stand outside parentheses and brackets."""
     parts, depth = [""], 0
     for character in text:
@@ -88,7 +137,7 @@ def _split(text: str, separator: str) -> list[str]:
 
 def _settings(text: str, spec: str) -> dict[str, Any]:
     settings: dict[str, Any] = {}
-    for item in filter(str.strip, _split(text, ",")):
+    for item in filter(str.strip, split(text, ",")):
         name, _, value = (part.strip() for part in item.partition("="))
         if not name or not value:
             raise InputError(

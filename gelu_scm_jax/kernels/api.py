@@ -27,8 +27,9 @@ from gelu_scm_jax.support.tracing import is_traced, lenient
 
 METHODS = ("auto", "closed_form", "adaptive", "gauss_hermite")
 _FAULTS = {
-    Fault.STEP: "jumps at x = {:.4g}; steps are not supported, so use a steep sigmoid instead",
+    Fault.STEP: "jumps at x = {:.4g}; use a steep sigmoid for a step, and float64 precision",
     Fault.NO_VARIANCE: "has no finite variance: it grows too fast or overflows near x = {:.4g}",
+    Fault.NOISE: "is noisy near x = {:.4g}, as it is in float32 precision; compute it in float64",
     Fault.NAN: "returns NaN near x = {:.4g}; it must be defined for all x",
 }
 

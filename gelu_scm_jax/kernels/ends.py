@@ -206,5 +206,10 @@ def end_slopes(edges: Array, rest: Array, series: Series) -> tuple[Array, Array]
     values and not from g itself lets all activations share this code once it is compiled.
     """
     table = _tabulated_moments(_pieces(edges, rest, series))
-    slopes = np.array([[1.0, 1.0], [-1.0, 1.0]]) @ _averaged(table)
-    return slopes.reshape(2, *node_gaps()[FIRST_LEVEL:].shape), _unresolved(stop_gradient(table))
+    return from_parts(_averaged(table)), _unresolved(stop_gradient(table))
+
+
+def from_parts(slopes: Array) -> Array:
+    """k̃′ near c = 1 and c = −1, from that of g's even and odd part near c = 1."""
+    both = np.array([[1.0, 1.0], [-1.0, 1.0]]) @ slopes
+    return both.reshape(2, *node_gaps()[FIRST_LEVEL:].shape)

@@ -29,6 +29,7 @@ class Fault(IntEnum):
     STEP = 1
     NO_VARIANCE = 2
     NAN = 3
+    NOISE = 4
 
 
 class Features(NamedTuple):
@@ -109,10 +110,28 @@ def _fault(values: Array, fit: _Fit, width: Array, scale: Array) -> Array:
     return xp.where(xp.isnan(values).any(), float(Fault.NAN), defined)
 
 
+def surveyed(g: Function) -> Features:
+    """What a coarse look at g tells, with no panels yet."""
+    size, (end, before) = _survey(g)
+    # g²φ has to be falling at the ends of the range, and what is left there counts as error.
+    xp = namespace(size)
+    beyond = end.sum() ** 2 / xp.maximum(size, 1e-6 * end.sum() + 1e-300)
+    grows = ((end >= before) & (end > 1e-6 * size)).any()
+    edges = np.append(-REACH, np.full(MAX_PANELS, REACH))
+    fault = xp.where(grows, float(Fault.NO_VARIANCE), 0.0)
+    return Features(edges, size, beyond, fault, np.asarray(REACH))
+
+
+def ran_out(found: Features) -> Array:
+    """Whether the last panel had to take all that was left."""
+    return found.edges[-2] < found.edges[-1]
+
+
 def find_features(g: Function, kinks: Array, rate: Function | None = None) -> Features:
     """The panels of g, with edges at 0 and at the kinks. They resolve `rate` too, if given."""
-    size, (end, before) = _survey(g)
-    xp = namespace(size, kinks)
+    found = surveyed(g)
+    xp = namespace(found, kinks)
+    found = Features(*(xp.asarray(field, dtype=float) for field in found))
     rate_size = 0.0 if rate is None else _survey(rate)[0]
     stops = xp.concatenate([xp.clip(kinks, -REACH, REACH), np.array([0.0, REACH])])
     fractions = _probe_rule()[0]
@@ -167,12 +186,6 @@ def find_features(g: Function, kinks: Array, rate: Function | None = None) -> Fe
             xp.where(settled, widest(right, panels + 1), (passed + failed) / 2),
         )
 
-    # g²φ has to be falling at the ends of the range, and what is left there counts as error.
     zero = xp.zeros(())
-    beyond = end.sum() ** 2 / xp.maximum(size, 1e-6 * end.sum() + 1e-300)
-    grows = ((end >= before) & (end > 1e-6 * size)).any()
-    edges = xp.asarray(np.append(-REACH, np.full(MAX_PANELS, REACH)))
-    fault = xp.where(grows, float(Fault.NO_VARIANCE), zero)
-    found = Features(edges, size, beyond, fault, zero + REACH)
     start = _March(found, zero - REACH, zero, zero, zero, zero + np.inf, widest(zero - REACH, zero))
     return while_loop(xp, lambda state: state.left < REACH, attempt, start).found

@@ -1,15 +1,19 @@
 """From an activation to its kernel table, by each of the methods."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from gelu_scm_jax.activations import Activation
+from gelu_scm_jax.activations.base import declared_kinks
+from gelu_scm_jax.kernels.cells import cells_of
 from gelu_scm_jax.kernels.closed_forms import series_and_slopes
 from gelu_scm_jax.kernels.ends import FIRST_LEVEL, end_slopes
-from gelu_scm_jax.kernels.features import Fault, Features
-from gelu_scm_jax.kernels.panels import evaluate, panels_of
+from gelu_scm_jax.kernels.evaluation import evaluate
+from gelu_scm_jax.kernels.features import Fault, Features, ran_out
+from gelu_scm_jax.kernels.panels import panels_of
 from gelu_scm_jax.kernels.series import (
     SERIES_TERMS,
     Series,
@@ -18,6 +22,7 @@ from gelu_scm_jax.kernels.series import (
     series_slopes,
     split_rule,
 )
+from gelu_scm_jax.kernels.spectrum import series_and_ends
 from gelu_scm_jax.kernels.table import KernelTable, build_panels, interpolation_error
 from gelu_scm_jax.numerics.arrays import Array, either, in_numpy, namespace, stop_gradient
 from gelu_scm_jax.numerics.jacobians import in_forward_mode
@@ -31,6 +36,9 @@ _REDUCED_ACCURACY = 2e-9
 _TABLE_ROUNDING, _QUADRATURE_ROUNDING = 2e-15, 1e-14
 # Slopes at c and −c that cancel to this share belong to an even function.
 _SYMMETRY = 1e-12
+
+# More declared kinks than this would leave too few panels for the rest of the line.
+_MANY_KINKS = 32
 
 _Estimate = tuple[Array, Array]  # the slopes at the table's nodes, and their error in k̃
 
@@ -88,14 +96,32 @@ def _by_formula(g: Activation) -> KernelTable:
 
 
 def _adaptively(g: Activation) -> Integrated:
+    if declared_kinks(g).size > _MANY_KINKS:
+        return _on_cells(g)
     features, *samples = _sample(g)
+    doubtful = namespace(g) is np and not features.fault and features.error > 1e-12 * features.scale
+    if doubtful and ran_out(features):
+        return _on_cells(g)
     series, rest = hermite_series(*samples)
     estimate = series_slopes(series.coefficients**2), series.tail
 
     def with_ends() -> _Estimate:
-        return _with_ends(features.edges, rest, series, estimate[0])
+        return _joined(estimate[0], *end_slopes(features.edges, rest, series))
 
-    return _finish(features, series, *either(series.converged, lambda: estimate, with_ends))
+    result = _finish(features, series, *either(series.converged, lambda: estimate, with_ends))
+    if doubtful and not result.table.accurate:
+        return min(result, _on_cells(g), key=lambda each: each.table.error)
+    return result
+
+
+def _on_cells(g: Activation) -> Integrated:
+    concrete = namespace(g) is np
+    kinks = np.asarray(declared_kinks(g)) if concrete else declared_kinks(g)
+    cells, features = cells_of(partial(evaluate, g), kinks, concrete=concrete)
+    series, ends = series_and_ends(cells)
+    terms = series.coefficients**2
+    slopes, error = _joined(series_slopes(terms), ends, 0.0)
+    return _finish(features, series, slopes, error + interpolation_error(terms, slopes))
 
 
 def _sample(g: Activation) -> tuple[Features, Array, Array, Array]:
@@ -104,8 +130,7 @@ def _sample(g: Activation) -> tuple[Features, Array, Array, Array]:
     return features, evaluate(g, x), x, weights
 
 
-def _with_ends(edges: Array, rest: Array, series: Series, from_series: Array) -> _Estimate:
-    ends, error = end_slopes(edges, rest, series)
+def _joined(from_series: Array, ends: Array, error: Array | float) -> _Estimate:
     xp = namespace(ends)
     # The two methods are independent, and have to meet at their seam.
     seam = xp.abs(ends[:, 0, -1] - from_series[:, FIRST_LEVEL, -1]).max()

@@ -9,16 +9,15 @@ import numpy as np
 
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.activations.base import declared_kinks
-from gelu_scm_jax.kernels.features import PROBES, Features, Function, find_features
-from gelu_scm_jax.numerics.arrays import Array, namespace, needs_jax
+from gelu_scm_jax.kernels.evaluation import evaluate
+from gelu_scm_jax.kernels.features import PROBES, Features, Function, find_features, ran_out
+from gelu_scm_jax.numerics.arrays import Array, namespace
 from gelu_scm_jax.support.tracing import lenient
 
 _AUDIT_REACH = 6.5
 _AUDIT_POINTS = 2**18
 _AUDIT_ORDER = 8
 _AUDIT_ROUNDS = 8
-
-evaluate = needs_jax(jax.jit(Activation.__call__))
 
 
 def panels_of(g: Activation) -> Features:
@@ -46,7 +45,7 @@ def _audited(g: Function, kinks: Any) -> Features:
 
     for _ in range(_AUDIT_ROUNDS):
         # More edges cannot help once the panels have run out.
-        if not overlooked(found).any() or found.fault or found.edges[-2] < found.edges[-1]:
+        if not overlooked(found).any() or found.fault or ran_out(found):
             break
         kinks = np.append(kinks, where[overlooked(found).argmax()])
         found = find_features(g, kinks)
@@ -73,7 +72,7 @@ def _rate(g: Activation, x: Array) -> Array:
     leaves, structure = jax.tree.flatten(g)
     generator = np.random.default_rng(0)
     steps = [(1 + jnp.abs(leaf)) * generator.uniform(0.5, 1, jnp.shape(leaf)) for leaf in leaves]
-    rate = jax.jvp(lambda g: g(x), (g,), (jax.tree.unflatten(structure, steps),))[1]
+    rate = jax.jvp(lambda g: evaluate(g, x), (g,), (jax.tree.unflatten(structure, steps),))[1]
     return jnp.where(jnp.isfinite(rate), rate, 0.0)
 
 
@@ -83,7 +82,7 @@ def _follow_kinks(g: Activation, edges: Array) -> Array:
     Fixed edges would give exact first derivatives but lose the δ-function in the second.
     """
     x = edges + 1e-7 * np.array([[-2.0], [-1.0], [1.0], [2.0]])
-    values, slopes = jax.jvp(g, (x,), (jnp.ones_like(x),))
+    values, slopes = jax.jvp(partial(evaluate, g), (x,), (jnp.ones_like(x),))
     left, across, right = jax.lax.stop_gradient(jnp.diff(slopes, axis=0))
     floor = 1e-9 * jax.lax.stop_gradient(jnp.abs(slopes).max(axis=0))
     is_kink = jnp.abs(across) > 10 * (jnp.abs(left) + jnp.abs(right)) + floor

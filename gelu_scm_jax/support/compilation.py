@@ -38,7 +38,7 @@ _GENERATOR: Options = (
 LEAN = _GENERATOR | {"xla_backend_optimization_level": 1}
 # For a program that runs for less time than the optimizer would.
 UNOPTIMIZED = _GENERATOR | {"xla_backend_optimization_level": 0}
-_KEPT_IN_MEMORY = 64
+_KEPT_IN_MEMORY, _RECENT = 64, 8
 
 
 def _source_digest() -> str:
@@ -135,6 +135,23 @@ class Program(Generic[T]):
         )
         # Without the unused arguments, the text would not say which is which.
         return jax.jit(program, keep_unused=True).trace(*abstract)
+
+
+def jit_for_recent(function: Callable[..., T]) -> Callable[..., T]:
+    """`jax.jit(function)` that lets old programs go, for arguments that hold a user's function.
+
+    JAX would keep thousands, at megabytes each, and a loop makes a new lambda in every turn.
+    """
+
+    @lru_cache(_RECENT)
+    def jitted(structure: PyTreeDef) -> Callable[..., T]:
+        return jax.jit(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))
+
+    def call(*arguments: Any) -> T:
+        leaves, structure = jax.tree.flatten(arguments)
+        return jitted(structure)(*leaves)
+
+    return call
 
 
 def _type(leaf: Any) -> tuple[Any, ...]:

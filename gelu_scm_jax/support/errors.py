@@ -37,6 +37,14 @@ def warn(message: str) -> None:
     warnings.warn(message, ResultWarning, stacklevel=level)
 
 
+def first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).partition(chr(10))[0].rstrip('.')}"
+
+
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(name[:_KEPT], choices, n=1)), None)
+
+
 def choose(name: object, choices: Iterable[str], what: str) -> str:
     """The choice that `name` spells, whatever its case, spaces and hyphens."""
 
@@ -49,9 +57,8 @@ def choose(name: object, choices: Iterable[str], what: str) -> str:
     spellings = {plain(choice): choice for choice in choices}
     if plain(name) in spellings:
         return spellings[plain(name)]
-    nearest = difflib.get_close_matches(plain(name)[:_KEPT], spellings, n=1)
-    if nearest:
-        raise InputError(f"Unknown {what} {name!r}; did you mean {spellings[nearest[0]]!r}?")
+    if near := nearest(plain(name), spellings):
+        raise InputError(f"Unknown {what} {name!r}; did you mean {spellings[near]!r}?")
     advice = f"choose from {', '.join(choices)}" if choices else "there are none"
     raise InputError(f"Unknown {what} {name!r}; {advice}.")
 

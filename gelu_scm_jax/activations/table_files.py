@@ -1,0 +1,77 @@
+"""Two columns of numbers, as a spreadsheet or `numpy.savetxt` writes them."""
+
+import csv
+import gzip
+import re
+import zlib
+from pathlib import Path
+
+from gelu_scm_jax.support.errors import InputError
+
+_MAX_CHARACTERS = 10**7
+_SEPARATORS = "\t;,| "
+_NUMBER = re.compile(r"[-+]?(\d+\.?|\d*[.,]\d+)(e[-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+# The filled cells of each row, by its number in the file.
+_Rows = dict[int, list[str]]
+
+
+def read_points(path: Path) -> tuple[list[float], list[float]]:
+    """x and y. Titles and headers above the numbers, empty rows and # comments are passed over."""
+    try:
+        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        # Only headers hold anything but ASCII, and they are not used.
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            return _points(file.read(_MAX_CHARACTERS))
+    except (OSError, EOFError, ValueError, csv.Error, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read the table {path}: {reason}.") from None
+
+
+def _points(text: str) -> tuple[list[float], list[float]]:
+    if len(text) >= _MAX_CHARACTERS:
+        raise ValueError(f"it has more than {_MAX_CHARACTERS:,} characters")
+    lines = text.lower().replace("−", "-").splitlines()
+    readings = (_rows(lines, separator) for separator in _SEPARATORS)
+    rows = max(readings, key=lambda rows: sum(len(c) > 1 and _is_numeric(c) for c in rows.values()))
+    first = next((n for n, cells in rows.items() if _starts_data(cells)), None)
+    if first is None:
+        raise ValueError("it has no rows of two numbers, x and y; save it as CSV in UTF-8")
+    header = [cells for number, cells in rows.items() if number < first][-1:]
+    rows = {number: cells for number, cells in rows.items() if number >= first}
+    for number, cells in rows.items():
+        if len(cells) != 2 or not _is_numeric(cells):
+            raise ValueError(f"row {number} must hold two finite numbers, x and y, not {cells}")
+    _require_clear_commas([cell for cells in rows.values() for cell in cells])
+    x, y = ([float(cells[i].replace(",", ".")) for cells in rows.values()] for i in (0, 1))
+    return (y, x) if header == [["y", "x"]] else (x, y)
+
+
+def _rows(lines: list[str], separator: str) -> _Rows:
+    rows = {}
+    for number, line in enumerate(lines, 1):
+        line = line.replace("\t", " ") if separator == " " else line
+        line = re.sub(r"(^|\s)#(\s.*|$)", "", line)
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        if filled := [cell.strip() for cell in cells if cell.strip()]:
+            rows[number] = filled
+    return rows
+
+
+def _is_numeric(cells: list[str]) -> bool:
+    return all(map(_NUMBER.fullmatch, cells))
+
+
+def _starts_data(cells: list[str]) -> bool:
+    """A first point with a bad value must not pass for a header."""
+    return cells[0].lstrip("+-") in ("nan", "inf", "#n/a") or _is_numeric(cells[:1])
+
+
+def _require_clear_commas(cells: list[str]) -> None:
+    commas = [cell for cell in cells if "," in cell]
+    if commas and (any("." in cell for cell in cells) or all(map(_THOUSANDS.fullmatch, commas))):
+        raise ValueError(
+            f"it is unclear whether the comma in {commas[0]} is a decimal mark; save all numbers "
+            "with decimal points, and no separator of thousands"
+        )
