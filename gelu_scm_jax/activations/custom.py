@@ -169,6 +169,11 @@ def is_builtin(g: Activation) -> bool:
     return g.formula.builtin and all(map(is_builtin, parts_of(g)))
 
 
+def runs_on_host(g: Activation) -> bool:
+    """Whether any part of g is a function that JAX cannot trace."""
+    return isinstance(g.formula.fn, Host) or any(map(runs_on_host, parts_of(g)))
+
+
 def identity(g: Activation) -> list[Any]:
     """Changes with anything that g computes, and is the same in every process."""
     fn = g.formula.fn

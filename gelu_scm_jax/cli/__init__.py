@@ -1,6 +1,7 @@
 """The `gelu-scm` command. It parses, calls and prints; the physics lives elsewhere."""
 
 import importlib
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ COMMANDS = (
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Bad input exits 2 with one sentence."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    # The space keeps a formula such as -tanh(x) from being read as an option.
+    arguments = [re.sub(r"(?i)^(?=-(?!-).*\bx\b)", " ", argument) for argument in arguments]
     spell_out_missing_characters()
     exit_promptly()
     if arguments == ["--version"]:

@@ -17,7 +17,11 @@ MAX_GRID_LENGTH = 10**8
 _GRID_ROUNDING, _SHORT_DIGITS = 1e-14, 9
 
 Spec = Annotated[
-    str, typer.Argument(metavar="ACTIVATION", help="A name or import path, such as gelu:gamma=1.")
+    str,
+    typer.Argument(
+        metavar="ACTIVATION",
+        help="A name (gelu:gamma=1), formula (x*tanh(x)), import path or table (measured.csv).",
+    ),
 ]
 Width = Annotated[str, typer.Option("-K", "-k", help="Hidden units of the student.")]
 Widths = Annotated[str, typer.Option("-K", "-k", help="A grid of whole numbers and inf.")]

@@ -5,13 +5,13 @@ values at its ends show whether it hides a kink, and then it is divided.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre, polynomial
 
 from gelu_scm_jax.kernels.features import REACH, Fault, Features, Function, surveyed
-from gelu_scm_jax.numerics.arrays import Array, namespace, stop_gradient
+from gelu_scm_jax.numerics.arrays import Array, namespace, stop_gradient, unfolded
 
 CELLS = 2**18
 SPACING = 2 * REACH / CELLS
@@ -65,7 +65,7 @@ def cells_of(g: Function, kinks: Array, *, concrete: bool) -> tuple[Cells, Featu
     """Only a concrete g is searched for kinks that it has not declared."""
     found, xp = surveyed(g), namespace(kinks)
     uniform = np.linspace(0, REACH, CELLS // 2 + 1)
-    edges = xp.sort(xp.concatenate([uniform, xp.minimum(xp.abs(kinks), REACH)]))
+    edges = xp.sort(xp.concatenate([uniform, xp.minimum(xp.abs(unfolded(xp, kinks)), REACH)]))
     cells = _sampled(g, edges[:-1], xp.diff(edges))
     if concrete:
         cells, found = _refined(_in_chunks(g), cells, found)
@@ -95,7 +95,7 @@ def _in_chunks(g: Function) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def _refined(g: Function, cells: Cells, found: Features) -> tuple[Cells, Features]:
-    def spoiled(fault: Fault, worst: Array) -> tuple[Cells, Features]:
+    def spoiled(fault: Fault, worst: Any) -> tuple[Cells, Features]:
         side, cell = np.unravel_index(np.argmax(worst), worst.shape)
         position = _SIDES.flat[side] * cells.lower[cell]
         return cells, found._replace(fault=np.asarray(float(fault)), fault_position=position)

@@ -95,8 +95,12 @@ def _by_formula(g: Activation) -> KernelTable:
     return _table(series, slopes, build_panels(series, slopes), error, np.asarray(Fault.NONE))
 
 
+def has_many_kinks(g: Activation) -> bool:
+    return declared_kinks(g).size > _MANY_KINKS
+
+
 def _adaptively(g: Activation) -> Integrated:
-    if declared_kinks(g).size > _MANY_KINKS:
+    if has_many_kinks(g):
         return _on_cells(g)
     features, *samples = _sample(g)
     doubtful = namespace(g) is np and not features.fault and features.error > 1e-12 * features.scale

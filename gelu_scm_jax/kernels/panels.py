@@ -10,7 +10,16 @@ import numpy as np
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.activations.base import declared_kinks
 from gelu_scm_jax.kernels.evaluation import evaluate
-from gelu_scm_jax.kernels.features import PROBES, Features, Function, find_features, ran_out
+from gelu_scm_jax.kernels.features import (
+    MAX_PANELS,
+    PROBES,
+    REACH,
+    Features,
+    Function,
+    find_features,
+    ran_out,
+    surveyed,
+)
 from gelu_scm_jax.numerics.arrays import Array, namespace
 from gelu_scm_jax.support.tracing import lenient
 
@@ -31,6 +40,11 @@ def _audited(g: Function, kinks: Any) -> Features:
     x, spacing = np.linspace(-_AUDIT_REACH, _AUDIT_REACH, _AUDIT_POINTS, retstep=True)
     values, half = g(x), _AUDIT_ORDER // 2
     roughness = np.abs(np.diff(values, _AUDIT_ORDER)) - 1e-12 * np.abs(values[half:-half])
+    found = surveyed(g)
+    places = np.diff(np.flatnonzero(roughness > 1e-8 * found.scale)) > _AUDIT_ORDER
+    if found.scale > 0 and places.sum() > 2 * MAX_PANELS:
+        # The search would only run out of panels.
+        return found._replace(edges=np.linspace(-REACH, REACH, MAX_PANELS + 1), error=found.scale)
     found = find_features(g, kinks)
     rough = np.flatnonzero(roughness > 1e-8 * found.scale)
     where = x[half:-half][rough]

@@ -25,7 +25,7 @@ from gelu_scm_jax.kernels.series import (
     split_rule,
 )
 from gelu_scm_jax.kernels.table import node_gaps
-from gelu_scm_jax.numerics.arrays import Array, namespace, stop_gradient
+from gelu_scm_jax.numerics.arrays import Array, namespace, stop_gradient, unfolded
 
 _PANELS = 32
 # λ for 0.89 ≤ c ≤ 1, and the number of its values that are transformed.
@@ -87,7 +87,7 @@ def _end_slopes(masses: Array, energies: Array) -> Array:
     xp, t = namespace(masses), chebyshev.chebpts1(_LAMBDAS)
     omega = math.pi / REACH * np.arange(_FREQUENCIES)
     x = np.fft.ifftshift(np.linspace(-REACH, REACH, CELLS, endpoint=False))
-    window = xp.exp(xp.outer(_LAMBDA_CENTER + _LAMBDA_RADIUS * t, -(x**2) / 2))
+    window = xp.exp(xp.outer(unfolded(xp, _LAMBDA_CENTER + _LAMBDA_RADIUS * t), -(x**2) / 2))
     transform = xp.fft.rfft(xp.fft.ifftshift(masses) * window)[:, :_FREQUENCIES]
     angle = omega * SPACING / 2
     response = np.sinc(angle / math.pi) ** 4 * (1 + 2 / 3 * np.sin(angle) ** 2)
@@ -99,10 +99,9 @@ def _end_slopes(masses: Array, energies: Array) -> Array:
         c, lam = 1 - gap, 1 / (2 - gap)
         variance = gap * (2 - gap) / c
         squares = omega[omega**2 * variance.min() < 90] ** 2
-        damping = xp.exp(xp.outer(squares, -variance / 2))
-        plain, stretched = (
-            power[..., : squares.size] @ (damping * w) for w in (1, squares[:, None])
-        )
+        damping = xp.exp(xp.outer(squares, unfolded(xp, -variance / 2)))
+        weighted = (damping, damping * squares[:, None])
+        plain, stretched = (power[..., : squares.size] @ each for each in weighted)
         place = (lam - _LAMBDA_CENTER) / _LAMBDA_RADIUS
         value = chebyshev.chebval(place, to_series)
         rate = chebyshev.chebval(place, chebyshev.chebder(to_series)) / _LAMBDA_RADIUS

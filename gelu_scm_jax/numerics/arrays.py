@@ -102,6 +102,11 @@ def shared(tree: T, like: Array | None = None) -> T:
     return tree if namespace(tree) is np else jax.tree.map(fence, tree)
 
 
+def unfolded(xp: ModuleType, constant: Array) -> Array:
+    """Keeps XLA from working out all that follows from a constant, slowly, while it compiles."""
+    return constant if xp is np else jax.lax.optimization_barrier(jnp.asarray(constant))
+
+
 def choose(condition: Array | bool, chosen: T, other: T) -> T:
     """`where` for pytrees. One concrete truth value picks a whole object, of any kind."""
     if isinstance(condition, bool | np.bool_):

@@ -121,7 +121,13 @@ def _tables(grid: Grid) -> KernelTable:
     program = devices.closed_form_tables if closed else devices.integrated_tables
     padded = _rows(_stacked(units), 0, count, slots)
     tables = on_host(program(backend, grid.method, padded, np.arange(slots) < count))
-    return jax.tree.map(lambda leaf: leaf[:count], tables)
+    tables = jax.tree.map(lambda leaf: leaf[:count].copy(), tables)
+    # Only NumPy's quadrature adapts to any number of kinks, and `solve` uses that one.
+    for row in np.flatnonzero(~(tables.accurate & tables.valid) & (not closed)):
+        again = compute_table(on_host(units[row]), grid.method)
+        for leaf, value in zip(*map(jax.tree.leaves, (tables, again)), strict=True):
+            leaf[row] = value
+    return tables
 
 
 def _stacked(trees: list[T]) -> T:

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gelu_scm_jax.activations import Activation, ActivationLike, activation
+from gelu_scm_jax.activations import Activation, ActivationLike
 from gelu_scm_jax.activations.base import parameter_name
+from gelu_scm_jax.activations.custom import runs_on_host
+from gelu_scm_jax.activations.specs import varied_activation
 from gelu_scm_jax.kernels.api import resolve_method, tabulate
+from gelu_scm_jax.kernels.integration import has_many_kinks
 from gelu_scm_jax.results import variables
 from gelu_scm_jax.results.csv_files import ROW
 from gelu_scm_jax.results.datasets import Block
@@ -92,10 +95,10 @@ def checked_grid(
     method: str,
 ) -> Grid:
     """`settings` holds beta and noise_variance, each a number or a list."""
-    g = activation(g)
-    require_concrete("scan", g, "use solve or transition under jit, vmap and grad")
     if not isinstance(parameters, Mapping | None):
         raise InputError('Give the parameters to scan as a mapping, such as {"gamma": [1, 2]}.')
+    g = varied_activation(g, parameters or ())
+    require_concrete("scan", g, "use solve or transition under jit, vmap and grad")
     axes: dict[str, np.ndarray] = {}
     paths: dict[str, str] = {}
     for name, values in (parameters or {}).items():
@@ -142,6 +145,7 @@ def checked_grid(
     work = points + _POINTS_PER_MODEL * models + _POINTS_PER_INTEGRAL * integrals
     compiled = work >= LONG
     many_tables = tables >= (_MANY_INTEGRALS if integrals else _MANY_FORMULAS)
+    many_tables &= not (runs_on_host(g) or has_many_kinks(g))
     return Grid(g, resolved, paths, axes, constants, compiled, compiled and many_tables)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 import jax
 import numpy as np
 
-from gelu_scm_jax.activations.custom import identity, is_builtin, refreshed
+from gelu_scm_jax.activations.custom import identity, is_builtin, refreshed, runs_on_host
 from gelu_scm_jax.results import variables
 from gelu_scm_jax.results.checkpoints import digest
 from gelu_scm_jax.results.datasets import Block, Plan, dataset
@@ -20,6 +20,7 @@ from gelu_scm_jax.support.machine import require_room
 if TYPE_CHECKING:
     import xarray as xr
 
+_WITNESSES = 32
 _PROBES = np.array([-4.1, -2.3, -1.2, -0.6, -0.1, 0.2, 0.7, 1.3, 2.4, 3.9, 6.5])
 
 
@@ -83,4 +84,9 @@ def _plan(grid: Grid, block: tuple[int, ...]) -> Plan:
     probe = np.nan_to_num(np.ravel(jax.device_get([g(_PROBES) for g in units])))
     attributes = grid.attributes | {"probe": probe.tolist()}
     function = digest(identity(refreshed(units[0])))
+    if runs_on_host(grid.g):
+        # There is no program, and values on the diagonal would miss two swapped parameters.
+        pick = np.random.default_rng(0).choice
+        others = ({path: pick(v) for path, v in axes.items()} for _ in range(_WITNESSES))
+        function = digest(function, [identity(grid.g.replace(values)) for values in others])
     return Plan(grid.axes, grid.dims, block, attributes, function, is_builtin(grid.g))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gelu_scm_jax.activations import BUILTINS, Activation, ActivationLike, activation, gelu
 from gelu_scm_jax.activations.custom import identity
+from gelu_scm_jax.activations.specs import split
 from gelu_scm_jax.networks.models.dense import Network
 from gelu_scm_jax.support.checks import axis, integer, numbers
 from gelu_scm_jax.support.errors import InputError
@@ -40,8 +41,14 @@ def named_networks(activations: Activations) -> dict[str, Network]:
 
 
 def _split_specs(text: str) -> list[str]:
-    """Split at commas, except those before a further name=value of the same spec."""
-    return [spec.strip() for spec in re.split(r",(?!\s*[\w.]+\s*=)", text) if spec.strip()]
+    """Split at commas, except those in brackets or before a further name=value of the same spec."""
+    specs: list[str] = []
+    for part in filter(str.strip, split(text, ",")):
+        if specs and re.match(r"\s*[\w.]+\s*=(?!=)", part):
+            specs[-1] += f",{part}"
+        else:
+            specs.append(part)
+    return [spec.strip() for spec in specs]
 
 
 def _name(g: Activation) -> str:
