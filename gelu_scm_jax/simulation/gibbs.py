@@ -36,6 +36,8 @@ REPULSION = 32
 # dead unit would have no distribution. Its weight does not grow with N, so the theory has no such
 # term.
 LEARNED_PRIOR_WIDTH = 100.0
+# Of ε_g in a learned parameter. Masses adapt upward from this, so it is at the low end.
+_SOFT_CURVATURE = 1 / 64
 
 
 class Position(NamedTuple):
@@ -92,7 +94,7 @@ class Gibbs:
         return (1 + 1 / self.problem.prior_variance) ** -0.5
 
     def _learned_unit(self) -> Any:
-        return (self.strength / 16 + LEARNED_PRIOR_WIDTH**-2) ** -0.5
+        return (self.strength * _SOFT_CURVATURE + LEARNED_PRIOR_WIDTH**-2) ** -0.5
 
 
 def _sum_and_differences(K: int) -> np.ndarray:
