@@ -26,7 +26,7 @@ def assert_near(result, **theory):
     for name, value in theory.items():
         error = result[f"{name}_error"].values
         assert np.all(abs(result[name].values - value) < 4 * error + 2 * abs(value) / N), name
-        assert np.all(error < 0.01 * abs(value)), name
+        assert np.all(error < min(0.002, 0.02 * abs(value))), name
 
 
 def test_a_gelu_student_of_a_relu_teacher_follows_the_theory():
@@ -51,7 +51,9 @@ def test_duplicate_students_are_matched_to_their_teacher(duplicates):
     theory = scm.search(scm.Committee("relu", 4, M=2), 40)[0]
     R, S = theory.R.max(), theory.R.min()
     assert_near(duplicates, R_matched=R, S_matched=S, delta_matched=R - S, R_unit=R)
-    assert_near(duplicates, eps_g=theory.eps_g, delta=R - (R + 2 * S) / 3)
+    assert_near(duplicates, eps_g=theory.eps_g)
+    # `delta` counts the duplicates in S, and picks the better of each two, a bias of order 1/√N.
+    assert 0 < duplicates.delta - (R - (R + 2 * S) / 3) < 0.5 / np.sqrt(N)
 
 
 def test_the_picture_puts_matched_overlaps_on_the_theory(duplicates, monkeypatch):
