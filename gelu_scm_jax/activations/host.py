@@ -14,8 +14,8 @@ import numpy as np
 from gelu_scm_jax.support.errors import InputError, first_line
 from gelu_scm_jax.support.tracing import is_traced
 
-# As far as kernels reach, and off the round numbers at which a table has its knots.
-_WITNESSES = np.linspace(-13.99, 14.0, 2999)
+# As far as kernels reach, and less than 1e-3 apart where the Gaussian has its weight.
+_WITNESSES = 14 * np.sinh(np.linspace(-3, 3, 2**14)) / np.sinh(3)
 _MOST_REMEMBERED = 4096
 
 

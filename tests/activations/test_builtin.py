@@ -92,7 +92,7 @@ def test_an_activation_survives_pickling():
         (lambda: scm.gelu(np.nan), "gamma must be a number"),
         (lambda: scm.gelu(np.inf), "gamma must be finite"),
         (lambda: scm.leaky_relu(1j), "slope must be a real number"),
-        (lambda: scm.mix("gelu", scm.erf()), "mix takes activations"),
+        (lambda: scm.mix(3, scm.erf()), "must be a function"),
     ],
 )
 def test_bad_parameters_are_refused(make, message):

@@ -1,6 +1,10 @@
 """Users' own functions."""
 
+import gc
 import math
+import pickle
+import traceback
+import weakref
 from dataclasses import dataclass
 
 import jax
@@ -15,9 +19,14 @@ import gelu_scm_jax as scm
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: x if x > 0 else 0, "not traceable.*jnp.where in place of if"),
-        (math.tanh, "not traceable"),
-        (lambda x, width: x / width, "not traceable.*width"),
+        (lambda x, width: x / width, "fails with TypeError.*'width'.$"),
+        (lambda x: jnp.tanh(gain * x), "fails with NameError: name 'gain' is not defined.$"),
+        (lambda x: x if x > 0 else jnp.slope * x, "fails with AttributeError.*'slope'"),
+        (math.log, "math domain error|expected a positive"),
+        (np.log, "returns NaN at x = -0.25"),
+        (lambda x: x / np.linalg.norm(x), "not elementwise"),
+        (lambda x: np.exp(1j * x), "complex"),
+        (lambda x: str(np.asarray(x)), "one number for each x"),
         (jnp.sum, "not elementwise"),
         (lambda x: 1.0, "not elementwise"),
         (jax.nn.softmax, "not elementwise"),
@@ -105,3 +114,47 @@ def test_a_function_may_close_over_traced_numbers_and_integers():
 
     values, slopes = jax.vmap(jax.value_and_grad(value))(np.array([1.0, 2.0]), np.array([0, 1]))
     np.testing.assert_array_equal([values, slopes], [[27, 52], [5, 5]])
+
+
+def test_an_error_in_the_function_comes_first_in_a_short_traceback():
+    with pytest.raises(scm.InputError) as caught:
+        scm.custom(lambda x: np.tanh(x) + undefined)
+    text = "".join(traceback.format_exception(caught.value))
+    assert "NameError" in text.partition("direct cause")[0]
+    assert "site-packages" not in text
+
+
+def test_parameters_are_copied_when_the_activation_is_made():
+    w = np.array([0.1, 1.0])
+    g = scm.custom(lambda x, w: jnp.maximum(w[0] * x, w[1] * x), w=w)
+    replaced = g.replace({"w": w})
+    w[0] = 0.3
+    for each in (g, replaced):
+        expected = scm.kernel(scm.leaky_relu(0.1), 0.5)
+        np.testing.assert_allclose(scm.kernel(each, 0.5), expected, rtol=1e-10, atol=0)
+    assert float(expected) == pytest.approx(0.296644, rel=0, abs=1e-6)
+
+
+def test_a_mix_takes_specs_and_functions():
+    assert scm.mix("relu", " ERF").spec == "mix(relu;erf):weight=0.5"
+    assert float(scm.mix(np.tanh, "x^2", 0.25)(2.0)) == pytest.approx(0.75 * math.tanh(2) + 1)
+
+
+@pytest.mark.parametrize(
+    "spec", [jax.nn.relu, "jax.nn.relu", jax.nn.silu, jnp.tanh, np.tanh, "max(a*x,x):a=0.2"]
+)
+def test_a_model_pickles(spec):
+    model = scm.Committee(scm.mix(spec, "erf"), 5)
+    copy = pickle.loads(pickle.dumps(model))
+    assert repr(copy) == repr(model)
+    assert copy.g(-0.7) == model.g(-0.7)
+
+
+def test_compiled_code_does_not_keep_every_lambda_alive():
+    """A function that is gone has taken its programs with it."""
+    programs = []
+    for gain in range(12):
+        scm.custom(function := lambda x, gain=gain: gain * x)
+        programs.append(weakref.ref(function))
+    gc.collect()
+    assert programs[0]() is None

@@ -88,7 +88,7 @@ def test_jaxs_gelu_is_the_tanh_approximation_unless_told_otherwise():
         ("gelu:gamma=nan", "gamma must be a number"),
         ("gelu:gamma=inf", "gamma must be finite"),
         ("gelu:gamma=1,Gamma=2", "twice"),
-        ("gelu(gamma=1.5)", "write it like gelu:gamma=1"),
+        ("gelu(gamma=1.5)", "as gelu:gamma=1"),
         ("gelu gamma=1.5", "write it like gelu:gamma=1"),
         ("mix", r"mix\(gelu;erf\)"),
         ("mix(gelu,erf)", r"mix\(gelu;erf\)"),
@@ -100,7 +100,7 @@ def test_jaxs_gelu_is_the_tanh_approximation_unless_told_otherwise():
         ("activations.units.bump:widht=2", "did you mean 'width'"),
         ("activations.units.bump:width=wide", "width must be a number"),
         ("activations.units.polynomial", "needs a value for weights"),
-        ("numpy.tanh", "not traceable"),
+        ("numpy.cumsum", "not elementwise"),
     ],
 )
 def test_a_bad_spec_gets_one_sentence(spec, message):
