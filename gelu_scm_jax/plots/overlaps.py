@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from gelu_scm_jax.plots.style import axes_or_new
-from gelu_scm_jax.results.unit_order import sort_units
+from gelu_scm_jax.results.unit_order import unit_order
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
 
@@ -22,7 +22,8 @@ def plot_overlaps(state: Any, *, ax: Axes | None = None, sort: bool = True) -> A
     """
     R, Q = _matrices(state)
     if sort:
-        R, Q = sort_units(R, Q)
+        rows, columns = unit_order(R)
+        R, Q = R[np.ix_(rows, columns)], Q[np.ix_(rows, rows)]
     K, M = R.shape
     ax = axes_or_new(ax)
     gap = max(1, (K + M) // 12)

@@ -8,9 +8,10 @@ import numpy as np
 
 from gelu_scm_jax.numerics.arrays import Array
 from gelu_scm_jax.results.provenance import attributes as provenance
-from gelu_scm_jax.results.records import StationaryPoint
+from gelu_scm_jax.results.records import SearchPath, StationaryPoint
 from gelu_scm_jax.results.variables import ONSET, legend
 from gelu_scm_jax.support.errors import InputError
+from gelu_scm_jax.theory.networks import Student
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -18,7 +19,13 @@ if TYPE_CHECKING:
 Block = tuple[slice, ...]
 _OWN_DIMS = ("branch", "alpha", "student", "teacher", "other_student", "dataset", "chain", "draw")
 _USUAL_BRANCHES = ("equilibrium", "unspecialized", "specialized")
-_MATRICES = {"R": ("student", "teacher"), "Q": ("student", "other_student")}
+_STUDENT_DIMS = {
+    "R": ("student", "teacher"),
+    "Q": ("student", "other_student"),
+    "output_weights": ("student",),
+    "biases": ("student",),
+    "offset": (),
+}
 
 
 @dataclass(frozen=True)
@@ -57,24 +64,44 @@ def dataset(
     return xr.Dataset(labeled, coords=axes, attrs=attributes)
 
 
+def student_variables(
+    dims: tuple[str, ...], students: Student
+) -> dict[str, tuple[tuple[str, ...], Array]]:
+    """The fields that are not None, of students that lie along `dims`."""
+    given = {name: value for name, value in vars(students).items() if value is not None}
+    return {name: ((*dims, *_STUDENT_DIMS[name]), value) for name, value in given.items()}
+
+
 def search_dataset(points: Sequence[StationaryPoint]) -> "xr.Dataset":
     """The points along `point`. Their paths, if kept, run along `step` and are padded with NaN."""
-    if len({np.shape(getattr(point, "R", ())) for point in points}) > 1:
-        raise InputError("The points to save must all come from searches with the same K and M.")
-    names = [field.name for field in fields(StationaryPoint) if field.name != "path"]
+    shapes = {tuple(np.shape(getattr(p, name, ())) for name in _STUDENT_DIMS) for p in points}
+    if len(shapes) > 1 or len({point.offset is None for point in points}) > 1:
+        raise InputError(
+            "The points to save must all come from searches with the same K and M, "
+            "and the same learned parameters."
+        )
+    unsaved = ("path", "settings", *["runaway"] * (points[0].biases is None))
+    names = [field.name for field in fields(StationaryPoint) if field.name not in unsaved]
     variables = {
-        name: (("point", *_MATRICES.get(name, ())), np.array([getattr(p, name) for p in points]))
+        name: (
+            ("point", *_STUDENT_DIMS.get(name, ())),
+            np.array([getattr(p, name) for p in points]),
+        )
         for name in names
+        if getattr(points[0], name) is not None
     }
     if steps := max((len(point.path.R) for point in points if point.path), default=0):
-        for name in ("R", "Q", "eps_g", "free_energy"):
+        for name in [field.name for field in fields(SearchPath) if field.name in variables]:
             (_, *dims), values = variables[name]
             paths = np.full((len(points), steps, *values.shape[1:]), np.nan)
             for row, point in zip(paths, points, strict=True):
                 if point.path:
                     row[: len(point.path.R)] = getattr(point.path, name)
             variables[f"path_{name}"] = ("point", "step", *dims), paths
-    return dataset(variables, {}, provenance("search", **getattr(points, "settings", {})))
+    # Points of several searches keep the settings that they share.
+    first = points[0].settings
+    shared = {n: v for n, v in first.items() if all(p.settings.get(n) == v for p in points)}
+    return dataset(variables, {}, provenance("search", **shared))
 
 
 def as_computed(result: "xr.Dataset") -> "xr.Dataset":
@@ -105,6 +132,8 @@ def unmasked(result: "xr.Dataset") -> "xr.Dataset":
         is_array = name in ("R_matrix", "Q") or str(name).endswith("_series")
         is_array |= name == "R" and "Q" in result
         foreign = _OWN_DIMS if name in ONSET else () if is_array else _OWN_DIMS[2:]
+        if name in ("output_weights", "biases"):
+            foreign = tuple(dim for dim in foreign if dim != "student")
         if dims := [dim for dim in foreign if dim in values.dims]:
             spread[name] = values.astype(float).max(dims)
     return result.assign(spread)

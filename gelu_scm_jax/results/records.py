@@ -1,6 +1,6 @@
 """What the solvers return."""
 
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 import jax
@@ -8,6 +8,7 @@ import numpy as np
 
 from gelu_scm_jax.numerics.arrays import Array
 from gelu_scm_jax.results.status import CODES
+from gelu_scm_jax.theory.networks import Student
 
 BRANCHES = ("equilibrium", "unspecialized", "specialized", "antispecialized", "barrier")
 
@@ -16,7 +17,12 @@ class Record:
     """Prints a dataclass of arrays one field a line, with codes by name."""
 
     def __repr__(self) -> str:
-        names = [field.name for field in fields(self)]  # type: ignore[arg-type]
+        # Optional fields are shown only where they say something.
+        names = [
+            each.name
+            for each in fields(self)  # type: ignore[arg-type]
+            if each.repr and getattr(self, each.name) is not each.default
+        ]
         lines = [f"    {name}={_show(name, getattr(self, name))},\n" for name in names]
         return f"{type(self).__name__}(\n{''.join(lines)})"
 
@@ -88,6 +94,10 @@ class SearchPath(Record):
     Q: np.ndarray
     eps_g: np.ndarray
     free_energy: np.ndarray
+    _: KW_ONLY
+    output_weights: np.ndarray | None = None
+    biases: np.ndarray | None = None
+    offset: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return f"SearchPath(<R, Q, eps_g and free_energy at {len(self.R)} points>)"
@@ -98,7 +108,10 @@ class StationaryPoint(Record):
     """A minimum of the full βf, or a saddle if it has unstable modes.
 
     It stands for all its images under the symmetries, and `n_starts` reached one of them. The
-    gradient (its largest entry) and the Hessian are in the coordinates R_in and Q_ik with i < k.
+    gradient (its largest entry) and the Hessian are in the coordinates R_in and Q_ik with i < k,
+    the norms Q_ii if they are free, and the learned parameters. Those that are not learned are None.
+
+    With `runaway`, this is no stationary point, but the last state on a way to infinity.
     """
 
     R: np.ndarray
@@ -112,6 +125,17 @@ class StationaryPoint(Record):
     n_starts: int
     status: np.int8
     path: SearchPath | None
+    _: KW_ONLY
+    output_weights: np.ndarray | None = None
+    biases: np.ndarray | None = None
+    offset: float | None = None
+    runaway: bool = False
+    # The model and the search, as the attributes of a saved result.
+    settings: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def student(self) -> Student:
+        return Student(self.R, self.Q, self.output_weights, self.biases, self.offset)
 
 
 class Points(list[StationaryPoint]):

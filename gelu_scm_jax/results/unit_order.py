@@ -3,23 +3,30 @@
 import numpy as np
 
 
-def sort_units(R: np.ndarray, Q: np.ndarray, even: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """R and Q with their units reordered and, for an even activation, flipped so that R adds up.
+def unit_order(
+    R: np.ndarray, students: np.ndarray | None = None, teachers: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Orders of the student's and the teacher's units that put R's structure on its diagonal.
 
-    Along a first axis, as in a path, the last state decides for all.
+    `students` and `teachers` number the units' kinds, and only units of one kind are exchanged.
     """
-    K, M = R.shape[-2:]
-    if even:
-        last = R.reshape(-1, K, M)[-1]
-        teachers = np.copysign(1.0, np.linalg.svd(last, full_matrices=False).Vh[0])
-        students = np.copysign(1.0, last @ teachers)[:, None]
-        R, Q = students * R * teachers, students * Q * students.T
-    rows, columns = _unit_order(R.reshape(-1, K, M)[-1])
-    return R[..., rows[:, None], columns], Q[..., rows[:, None], rows]
+    rows, columns, favorite = _free_order(R)
+    columns = _within(columns, teachers)
+    rows = rows[np.argsort(np.argsort(columns)[favorite[rows]], kind="stable")]
+    return _within(rows, students), columns
 
 
-def _unit_order(R: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Orders of the student's and the teacher's units that put R's structure on its diagonal."""
+def _within(order: np.ndarray, kinds: np.ndarray | None) -> np.ndarray:
+    """The units of each kind in this order, but in the places that their kind had."""
+    if kinds is None:
+        return order
+    placed = np.empty_like(order)
+    placed[np.argsort(kinds, kind="stable")] = order[np.argsort(kinds[order], kind="stable")]
+    return placed
+
+
+def _free_order(R: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The two orders if all units are alike, and the teacher that each student belongs with."""
     from scipy.optimize import linear_sum_assignment
 
     K, M = R.shape
@@ -38,4 +45,4 @@ def _unit_order(R: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Teachers without a student follow the leader of the student that they are nearest to.
     nearest = [leaders.index(favorite[student]) for student in np.abs(R).argmax(axis=0)]
     places = [(leaders.index(n), 0) if n in leaders else (nearest[n], 1) for n in range(M)]
-    return rows, np.array(sorted(range(M), key=places.__getitem__))
+    return rows, np.array(sorted(range(M), key=places.__getitem__)), favorite

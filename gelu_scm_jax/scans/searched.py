@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
-from gelu_scm_jax.results.datasets import dataset
+from gelu_scm_jax.results.datasets import dataset, student_variables
 from gelu_scm_jax.results.provenance import attributes
 from gelu_scm_jax.results.status import is_usable
 from gelu_scm_jax.solvers.general.curves import STARTS, SWEEPS, follow_minima
@@ -21,17 +21,17 @@ _DIMS = ("branch", "alpha")
 def searched_curve(
     model: Committee, alpha: np.ndarray, key: jax.Array | int = 0, starts: int = STARTS
 ) -> "xr.Dataset":
-    """The curve of the full free energy, for any K and M."""
+    """The curve of the full free energy, for any model of finite K and M at β = 0."""
     found = follow_minima(model, alpha, key, starts=starts)
     return dataset(
         {
             "eps_g": (_DIMS, found.eps_g),
             "free_energy": (_DIMS, found.free_energy),
             "free_energy_per_unit": (_DIMS, found.free_energy / model.K),
-            "stable": (_DIMS, is_usable(found.status)),
+            "stable": (_DIMS, is_usable(found.status) & ~found.runaway),
             "status": (_DIMS, found.status),
-            "R": ((*_DIMS, "student", "teacher"), found.R),
-            "Q": ((*_DIMS, "student", "other_student"), found.Q),
+            **({"runaway": (_DIMS, found.runaway)} if "biases" in model.learn else {}),
+            **student_variables(_DIMS, found.students),
         },
         {"branch": list(SWEEPS), "alpha": alpha},
         attributes("learning_curve", **model_attributes(model), starts=starts),

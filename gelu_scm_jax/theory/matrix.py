@@ -5,7 +5,7 @@ problem's output weights, for no biases and for no offset.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,22 +21,30 @@ from gelu_scm_jax.theory.problem import Problem, Shape, plain_problem, weighted_
 ACCURACY = 1e-8
 
 
-def error(problem: Problem, student: Student) -> Estimate:
+class Averages(NamedTuple):
+    """Of the student's units, before their output weights."""
+
+    squares: Estimate  # ⟨g_i²⟩
+    pairs: Estimate  # ⟨g_i h_n⟩ and ⟨g_i g_k⟩, in the order of `pack`
+    means: Any  # ⟨g_i⟩, or None
+
+
+def error(problem: Problem, student: Student, known: Averages | None = None) -> Estimate:
     """ε_g = ½⟨(σ − τ)²⟩, with its numerical error and the size of the terms that cancel in it.
 
     ε_g = ½ Σ_i v_i² ⟨g_i²⟩ + Σ_(i>k) v_i v_k ⟨g_i g_k⟩ − Σ_in v_i u_n ⟨g_i h_n⟩ + ½⟨τ²⟩
           + v_0 [ v_0/2 + Σ_i v_i ⟨g_i⟩ − ⟨τ⟩ ]
     """
     v = problem.v if student.output_weights is None else student.output_weights
-    Q, b, v0 = (student.Q + student.Q.T) / 2, student.biases, student.offset
-    squares, pairs = _averages(problem, student.R, Q, b)
+    v0 = student.offset
+    squares, pairs, mean = known or averages(problem, student, with_means=v0 is not None)
     terms = [
         weighted_sum(v * v / 2, squares),
         weighted_sum(pack(-jnp.outer(v, problem.u), jnp.outer(v, v)), pairs),
         weighted_sum(0.5, problem.teacher_square),
     ]
     if v0 is not None:
-        shift = v0 * (v0 / 2 + v @ means(problem.g, _norms(Q), b) - problem.teacher_mean)
+        shift = v0 * (v0 / 2 + v @ mean - problem.teacher_mean)
         terms.append(Estimate(shift, jnp.zeros(()), v0 * v0))
     return jax.tree.map(lambda *parts: sum(parts), *terms)
 
@@ -78,18 +86,19 @@ def is_accurate(problem: Problem, eps_g: Estimate) -> Any:
     return eps_g.error <= ACCURACY * (variance + eps_g.value)
 
 
-def _averages(problem: Problem, R: Array, Q: Array, b: Array | None) -> tuple[Estimate, Estimate]:
-    """⟨g_i²⟩, and then ⟨g_i h_n⟩ and ⟨g_i g_k⟩ in the order of `pack`."""
+def averages(problem: Problem, student: Student, *, with_means: bool) -> Averages:
     g, h = problem.g, problem.h
+    R, Q, b = student.R, (student.Q + student.Q.T) / 2, student.biases
     if isinstance(g, KernelTable):
         # The constant a₀ cancels exactly in a plain problem, so it never enters.
         c, square = pack(jnp.asarray(R), Q), problem.teacher_square
-        return square, square._replace(value=g.a1 * c + g.reduced(c))
+        return Averages(square, square._replace(value=g.a1 * c + g.reduced(c)), None)
     q, t = _norms(Q), problem.T.diagonal()
     with_teacher = pair_averages(g, h, _bounded(R, q, t), q, t, b, problem.d)
     with_students = self_averages(g, _bounded(Q, q, q), b)
     squares = Estimate(*map(jnp.diagonal, with_students))
-    return squares, Estimate(*map(pack, with_teacher, with_students))
+    pairs = Estimate(*map(pack, with_teacher, with_students))
+    return Averages(squares, pairs, means(g, q, b) if with_means else None)
 
 
 def _norms(Q: Array) -> Array:

@@ -134,7 +134,7 @@ def _free_energy(problem: Problem, alpha: Array, student: Student) -> tuple[Arra
     if problem.prior_variance is None:
         possible &= _has_unit_norms(student.Q)
         Q = jnp.where(np.eye(len(student.Q), dtype=bool), 1.0, student.Q)
-        student = Student.unchecked(*(vars(student) | {"Q": Q}).values())
+        student = student.replaced(Q=Q)
     value = matrix.free_energy(problem, alpha, student) * blank_unless(possible)
     # XLA finds the same averages in both calls, and computes them once.
     eps_g = matrix.error(problem, student)

@@ -42,6 +42,10 @@ class _Network:
         network.__dict__.update(zip((field.name for field in fields(cls)), values, strict=True))
         return network
 
+    def replaced(self, **values: Any) -> Self:
+        """With other values for some fields, unchecked."""
+        return self.unchecked(*(values.get(f.name, getattr(self, f.name)) for f in fields(self)))
+
 
 @jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)

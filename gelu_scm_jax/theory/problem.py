@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jax import Array
 
 from gelu_scm_jax.kernels import Estimate, KernelTable, Unit, means, prepare, self_averages
-from gelu_scm_jax.numerics.arrays import Array, namespace
+from gelu_scm_jax.numerics.arrays import namespace
 from gelu_scm_jax.support.compilation import Program
 from gelu_scm_jax.support.tracing import is_traced
 from gelu_scm_jax.theory.model import Committee, check_model, kernel_table, teacher_activation
@@ -31,21 +31,26 @@ class Problem:
 
     g: Any  # a Unit, or a KernelTable
     h: Any
-    T: Float[Array, "M M"]
-    root: Float[Array, "M M"]  # T = root rootᵀ
-    whitener: Float[Array, "M M"]  # root⁻¹
-    u: Float[Array, " M"]
-    d: Float[Array, " M"] | None
-    v: Float[Array, " K"]
+    T: Any  # like the arrays below, NumPy's unless it is traced
+    root: Any  # T = root rootᵀ
+    whitener: Any  # root⁻¹
+    u: Any
+    d: Any  # or None
+    v: Any
     prior_variance: Any
     noise_variance: Any
-    teacher_mean: Any  # ⟨τ⟩
+    teacher_means: Any  # ⟨h_n⟩
     teacher_square: Estimate  # ⟨τ²⟩
     valid: Any  # False for bad traced values
 
     @property
     def shape(self) -> Shape:
         return len(self.v), len(self.u)
+
+    @property
+    def teacher_mean(self) -> Any:
+        """⟨τ⟩."""
+        return self.u @ self.teacher_means
 
     @property
     def is_plain(self) -> bool:
@@ -87,7 +92,7 @@ def plain_problem(table: KernelTable, shape: Shape, noise_variance: Any = 0.0) -
     variance = table.a1 + table.nonlinear_variance
     square = Estimate(variance, table.error, variance)
     valid = table.valid & _is_variance(noise_variance)
-    return Problem(table, table, T, T, T, u, None, v, None, noise_variance, 0.0, square, valid)
+    return Problem(table, table, T, T, T, u, None, v, None, noise_variance, 0 * u, square, valid)
 
 
 def _each(value: Any, default: float, count: int) -> Any:
@@ -100,7 +105,7 @@ def _is_variance(value: Any) -> Any:
 
 @Program
 def _teacher_moments(h: Unit, T: Any, u: Array, d: Any) -> tuple[Array, Estimate]:
-    return u @ means(h, jnp.diagonal(T), d), weighted_sum(jnp.outer(u, u), self_averages(h, T, d))
+    return means(h, jnp.diagonal(T), d), weighted_sum(jnp.outer(u, u), self_averages(h, T, d))
 
 
 def weighted_sum(weights: Array | float, averages: Estimate) -> Estimate:

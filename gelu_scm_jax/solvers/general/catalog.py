@@ -7,22 +7,16 @@ import numpy as np
 
 from gelu_scm_jax.results.status import grade
 from gelu_scm_jax.solvers.general.descent import descend
-from gelu_scm_jax.solvers.general.polish import (
-    Evaluation,
-    hessian,
-    polish,
-    way_down,
-    zero_threshold,
-)
-from gelu_scm_jax.solvers.general.space import Surface, to_free
+from gelu_scm_jax.solvers.general.polish import polish, scaled_hessian, way_down, zero_threshold
+from gelu_scm_jax.solvers.general.runaway import cause, runs_away
+from gelu_scm_jax.solvers.general.surface import Evaluation, Surface
+from gelu_scm_jax.support.errors import INACCURACY_ADVICE, warn
 from gelu_scm_jax.theory.matrix import unpack
 
 _MOST_ESCAPES = 8
 _COARSEST_ZERO = 1e-6
-UNRESOLVED = (
-    "βf is too flat in some directions for its Hessian to tell a minimum from a saddle; "
-    "such results have the status inaccurate."
-)
+# A descent to infinity stops short of its limit, by about this much in βf.
+_SHORT_OF_LIMIT = 1e-6
 
 
 @dataclass(eq=False)
@@ -32,7 +26,7 @@ class Entry:
     point: Evaluation
     invariants: np.ndarray
     eigenvalues: np.ndarray
-    accurate_kernel: bool
+    runaway: bool = False
     starts: list[int] = field(default_factory=list)
     newton_starts: int = 0
     # βf falls along a zero mode, as at the very α where a state turns unstable.
@@ -48,17 +42,20 @@ class Entry:
 
     @property
     def is_minimum(self) -> bool:
+        """A runaway counts as a minimum at infinity."""
+        if self.runaway and not self.point.converged:
+            return True
         return not (self.unstable_modes or self.degenerate_saddle)
 
     @property
     def resolved(self) -> bool:
         """False if the Hessian's zero modes hide unstable ones, or may hide them in rounding."""
         coarse = self.zero_modes and zero_threshold(self.eigenvalues) >= _COARSEST_ZERO
-        return not (coarse or self.degenerate_saddle)
+        return not (coarse or self.degenerate_saddle or np.isnan(self.eigenvalues[0]))
 
     @property
     def status(self) -> np.int8:
-        return np.int8(grade(accurate=self.accurate_kernel and self.resolved))
+        return np.int8(grade(accurate=self.point.accurate and self.resolved and not self.runaway))
 
 
 class Catalog:
@@ -67,33 +64,34 @@ class Catalog:
     def __init__(self, surface: Surface, rng: np.random.Generator) -> None:
         self.surface, self.rng = surface, rng
         self.entries: list[Entry] = []
-        self._even = bool(surface.table.even)
 
     def by_free_energy(self) -> list[Entry]:
         return sorted(self.entries, key=lambda entry: entry.point.value)
 
-    def entry(self, point: Evaluation) -> Entry:
+    def entry(self, point: Evaluation, *, runaway: bool = False) -> Entry:
         """The entry that equals this point up to symmetry. Only a new one costs a Hessian."""
         surface = self.surface
-        invariants = _invariants(*unpack(point.overlaps, surface.shape), self._even)
+        invariants = _invariants(surface, point)
         for known in self.entries:
-            if abs(known.point.value - point.value) > surface.resolution:
-                continue
-            if known.zero_modes:
-                # Along a continuum the overlaps change, but βf and ε_g = ∂βf/∂(αK) do not.
-                same = abs(known.point.eps_g - point.eps_g) <= 1e-4 * point.eps_g
-            else:
-                gradient = np.linalg.norm(known.point.gradient) + np.linalg.norm(point.gradient)
-                uncertainty = 1e-7 + 4 * gradient / np.abs(known.eigenvalues).min()
-                same = np.abs(known.invariants - invariants).max() < uncertainty
-            if same:
+            if known.runaway == runaway and _is_same(known, point, invariants):
                 return known
-        eigenvalues = np.linalg.eigvalsh(hessian(surface, point))
-        entry = Entry(point, invariants, eigenvalues, bool(surface.table.accurate))
-        if entry.zero_modes and not entry.unstable_modes:
+        H = scaled_hessian(surface, point)
+        eigenvalues = np.linalg.eigvalsh(H) if np.isfinite(H).all() else np.full(len(H), np.nan)
+        entry = Entry(point, invariants, eigenvalues, runaway)
+        if entry.zero_modes and not (entry.unstable_modes or runaway):
             entry.degenerate_saddle = way_down(surface, point, self.rng) is not None
         self.entries.append(entry)
         return entry
+
+    def settle(self, end: Evaluation) -> tuple[Evaluation, Entry] | None:
+        """Where the end of a descent belongs."""
+        surface, point = self.surface, end
+        if not (runaway := runs_away(surface, end)):
+            if (polished := polish(surface, end, downhill=True)) is not None:
+                point, runaway = polished, polished is not end and runs_away(surface, polished)
+            elif not (runaway := runs_away(surface, end, stalled=True)):
+                return None
+        return point, self.entry(point, runaway=runaway)
 
     def minimize(
         self,
@@ -103,7 +101,7 @@ class Catalog:
         advance: Callable[..., None] = lambda steps=1: None,
     ) -> list[Entry | None]:
         """The minimum that each start reaches, or None. `advance` is called twice for each."""
-        surface, shape = self.surface, self.surface.shape
+        surface = self.surface
         minima: list[Entry | None] = [None] * len(starts)
         moving = dict(enumerate(starts))
         for _ in range(_MOST_ESCAPES):
@@ -112,14 +110,13 @@ class Catalog:
             ends = descend(surface, batch, paths=trails, advance=advance)
             for index, end in zip(indices, ends, strict=True):
                 advance()
-                point = polish(surface, end, downhill=True)
-                if point is None:
+                if (settled := self.settle(end)) is None:
                     continue
-                entry = self.entry(point)
+                point, entry = settled
                 if not entry.is_minimum:
                     # A symmetric start cannot leave a symmetric saddle by itself.
                     lower = way_down(surface, point, self.rng)
-                    moving[index] = to_free(point.overlaps if lower is None else lower, shape)
+                    moving[index] = surface.to_free(point.vector if lower is None else lower)
                     advance(-2)
                     continue
                 if not entry.starts:
@@ -131,10 +128,48 @@ class Catalog:
         return minima
 
 
-def _invariants(R: np.ndarray, Q: np.ndarray, even: bool) -> np.ndarray:
-    """Numbers that permutations of the units keep, as do sign flips if g is even.
+def _is_same(known: Entry, point: Evaluation, invariants: np.ndarray) -> bool:
+    other = known.point
+    slack = max(other.resolution, point.resolution) + _SHORT_OF_LIMIT * known.runaway
+    if abs(other.value - point.value) > slack:
+        return False
+    if known.zero_modes or known.runaway:
+        # Along a continuum the overlaps change, but βf and ε_g = ∂βf/∂(αK) do not.
+        return abs(other.eps_g - point.eps_g) <= 1e-4 * point.eps_g
+    slopes = np.linalg.norm(other.slope) + np.linalg.norm(point.slope)
+    uncertainty = 1e-7 + 4 * slopes / np.abs(known.eigenvalues).min()
+    return bool(np.abs(known.invariants - invariants).max() < uncertainty)
 
-    Sorting values, unlike ordering units, is continuous, so rounding cannot split a minimum.
+
+def _invariants(surface: Surface, point: Evaluation) -> np.ndarray:
+    """Numbers that every symmetry of a model keeps.
+
+    An exchange of unequal units changes βf, and a flip of a unit that changes its output shows in
+    the covariances. Sorting values, unlike ordering units, is continuous, so rounding cannot split
+    a minimum.
     """
-    matrices = [np.abs(matrix) if even else matrix for matrix in (R, R.T, Q)]
+    layout = surface.layout
+    sizes = layout.student(np.abs(point.vector) / point.scale)
+    terms = point.covariances / max(1.0, np.abs(point.covariances).max())
+    with_teacher, among = unpack(terms, layout.shape)
+    matrices = [sizes.R, sizes.R.T, sizes.Q, with_teacher, with_teacher.T, among]
     return np.concatenate([np.sort(np.sort(rows, axis=1), axis=0).ravel() for rows in matrices])
+
+
+def warn_of_doubts(surface: Surface, entries: list[Entry], where: str = "") -> None:
+    """One warning for each cause of the status inaccurate. `where` says which run away."""
+    if runaways := [entry.point for entry in entries if entry.runaway]:
+        warn(
+            f"βf has no minimum{where}: it keeps falling as {cause(surface, runaways[0])}. Such "
+            "results hold the last state reached, with runaway=True and the status inaccurate."
+        )
+    entries = [entry for entry in entries if not entry.runaway]
+    errors = [entry.point.error for entry in entries if not entry.point.accurate]
+    # A plain model's table has had its warning.
+    if errors and not surface.problem.is_plain:
+        warn(f"ε_g may be off by {max(errors):.1e} (status inaccurate); {INACCURACY_ADVICE}.")
+    if not all(entry.resolved for entry in entries):
+        warn(
+            "βf is too flat in some directions for its Hessian to tell a minimum from a saddle; "
+            "such results have the status inaccurate."
+        )

@@ -1,23 +1,23 @@
-"""Learning curves from the full free energy, for students and teachers of different widths."""
+"""Learning curves from the full free energy, for any student and teacher."""
 
 import itertools
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.results.status import Status
-from gelu_scm_jax.results.unit_order import sort_units
 from gelu_scm_jax.solvers.general import inputs
-from gelu_scm_jax.solvers.general.catalog import UNRESOLVED, Catalog, Entry
-from gelu_scm_jax.solvers.general.space import Surface, random_starts, to_free
+from gelu_scm_jax.solvers.general.catalog import Catalog, Entry, warn_of_doubts
+from gelu_scm_jax.solvers.general.labels import relabeled
+from gelu_scm_jax.solvers.general.starts import random_starts
+from gelu_scm_jax.solvers.general.surface import Surface
 from gelu_scm_jax.support.checks import axis, integer
 from gelu_scm_jax.support.errors import InputError, warn
 from gelu_scm_jax.support.progress import progress_bar
-from gelu_scm_jax.theory.matrix import Shape, unpack
 from gelu_scm_jax.theory.model import Committee
+from gelu_scm_jax.theory.networks import Student
 
 SWEEPS = ("equilibrium", "ascending", "descending")
 MAX_ALPHAS = 10_000
@@ -36,8 +36,8 @@ class Sweeps(NamedTuple):
     eps_g: Float[np.ndarray, "sweep alpha"]
     free_energy: Float[np.ndarray, "sweep alpha"]
     status: Int[np.ndarray, "sweep alpha"]
-    R: Float[np.ndarray, "sweep alpha K M"]
-    Q: Float[np.ndarray, "sweep alpha K K"]
+    runaway: Bool[np.ndarray, "sweep alpha"]
+    students: Student  # with the same two axes first
 
 
 def follow_minima(
@@ -54,34 +54,42 @@ def follow_minima(
     then falls to the next. `descending` does the same from the highest α. `equilibrium` is the
     lowest minimum found, by `starts` random starts at both ends and a quarter as many on the way.
     """
-    table, shape = inputs.checked_model(model, "a learning curve with K ≠ M")
+    surface = inputs.checked_surface(model, "a learning curve beyond the ansatz")
     alpha = axis("alpha", alpha, low=0, high=inputs.MAX_ALPHA)
-    most = min(MAX_ALPHAS, inputs.MAX_NUMBERS // (10 * inputs.overlap_count(shape)))
+    most = min(MAX_ALPHAS, inputs.MAX_NUMBERS // (10 * surface.layout.size))
     if len(alpha) > most:
         raise InputError(f"This curve takes at most {most:,} values of alpha, not {len(alpha):,}.")
     starts = integer("starts", starts, high=10_000)
     grid = _refined(np.unique(alpha))
-    branches = _follow(table, shape, grid, inputs.generator(key), starts, progress)
+    branches = _follow(surface, grid, inputs.generator(key), starts, progress)
 
-    K, M = shape
     size = (len(SWEEPS), len(alpha))
     eps_g, free_energy = np.full((2, *size), np.nan)
-    R, Q = np.full((*size, K, M), np.nan), np.full((*size, K, K), np.nan)
-    status = np.full(size, Status.FAILED, dtype=np.int8)
+    vectors = np.full((*size, surface.layout.size), np.nan)
+    status, runaway = np.full(size, Status.FAILED, dtype=np.int8), np.zeros(size, dtype=bool)
+    entries = []
     for branch, (column, place) in itertools.product(range(3), enumerate(grid.searchsorted(alpha))):
         if entry := branches[branch][place]:
-            point = entry.point
-            status[branch, column] = entry.status
-            eps_g[branch, column], free_energy[branch, column] = point.eps_g, point.value
-            matrices = unpack(point.overlaps, shape)
-            R[branch, column], Q[branch, column] = sort_units(*matrices, bool(table.even))
-    free_energy += alpha * K * model.noise_variance / 2
-    found = np.isfinite(eps_g)
-    if not found.all():
-        warn(f"No minimum was reached at {(~found).sum()} points of the curve; they are NaN.")
-    if not all(entry.resolved for entries in branches for entry in entries if entry):
-        warn(UNRESOLVED)
-    return Sweeps(eps_g, free_energy, status, R, Q)
+            here, cell = surface.at(grid[place]), (branch, column)
+            (point,) = relabeled(here, [entry.point])
+            status[cell], runaway[cell], vectors[cell] = entry.status, entry.runaway, point.vector
+            eps_g[cell], free_energy[cell] = point.eps_g, here.reported(point)
+            entries.append(entry)
+    missing = np.isnan(eps_g)
+    if missing.any():
+        warn(f"No minimum was reached at {missing.sum()} points of the curve; they are NaN.")
+    warn_of_doubts(surface, entries, _where(runaway))
+    students = surface.layout.student(vectors)
+    students.Q[missing] = np.nan
+    return Sweeps(eps_g, free_energy, status, runaway, students)
+
+
+def _where(chosen: np.ndarray) -> str:
+    return " and".join(
+        f" on the branch {name} at {row.sum()} of {len(row)} values of α"
+        for name, row in zip(SWEEPS, chosen, strict=True)
+        if row.any()
+    )
 
 
 def _refined(alpha: np.ndarray) -> np.ndarray:
@@ -94,8 +102,7 @@ def _refined(alpha: np.ndarray) -> np.ndarray:
 
 
 def _follow(
-    table: KernelTable,
-    shape: Shape,
+    surface: Surface,
     grid: np.ndarray,
     rng: np.random.Generator,
     starts: int,
@@ -106,10 +113,10 @@ def _follow(
 
     def visit(place: int, followed: Entry | None, carried: list[Entry], fresh: int) -> Entry | None:
         """Update the lowest minima at one α, and return the one that `followed` leads to."""
-        catalog = Catalog(Surface(table, float(grid[place]), shape), rng)
+        catalog = Catalog(surface.at(grid[place]), rng)
         catalog.entries += lowest[place]
-        known = [to_free(entry.point.overlaps, shape) for entry in [followed, *carried] if entry]
-        reached = catalog.minimize(np.array([*known, *random_starts(rng, fresh, shape)]))
+        known = [surface.to_free(entry.point.vector) for entry in [followed, *carried] if entry]
+        reached = catalog.minimize(np.array([*known, *random_starts(rng, fresh, surface)]))
         minima = [entry for entry in catalog.by_free_energy() if entry.is_minimum]
         lowest[place] = minima[:_CARRIED]
         advance()

@@ -9,12 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.solvers.general import lbfgs
-from gelu_scm_jax.solvers.general.polish import GRADIENT_TOLERANCE, Evaluation, evaluate
-from gelu_scm_jax.solvers.general.space import Surface, free_objective, to_overlaps
+from gelu_scm_jax.solvers.general.space import Layout
+from gelu_scm_jax.solvers.general.surface import (
+    GRADIENT_TOLERANCE,
+    Evaluation,
+    Surface,
+    evaluate,
+    free_objective,
+)
 from gelu_scm_jax.support.compilation import Program
-from gelu_scm_jax.theory.matrix import Shape
+from gelu_scm_jax.theory.problem import Problem
 
 # Steps between two looks at which starts are done.
 _ROUND = 16
@@ -46,7 +51,6 @@ def descend(
     owner, waiting = np.full(lanes, -1), list(range(len(starts)))[::-1]
     rounds, idle = np.zeros((2, lanes), dtype=int)
     lowest_value, lowest_gradient = np.full((2, lanes), np.inf)
-    rounding = surface.rounding
     state = _begin(starts[np.zeros(lanes, dtype=int)])
     while waiting or (owner >= 0).any():
         fresh = np.zeros(lanes, dtype=bool)
@@ -56,12 +60,14 @@ def descend(
         lowest_value[fresh] = lowest_gradient[fresh] = np.inf
 
         state, visited = _lbfgs_round(
-            surface.shape, state, fresh, starts[owner], surface.table, surface.alpha, rounding
+            surface.layout, state, fresh, starts[owner], surface.on_device, surface.alpha
         )
         steps, value = np.asarray(visited), np.asarray(state.value)
         gradient = np.abs(np.asarray(state.gradient)).max(axis=1)
         rounds += 1
-        improved = (value < lowest_value - rounding) | (gradient < lowest_gradient / 2)
+        improved = (value < lowest_value - np.asarray(state.rounding)) | (
+            gradient < lowest_gradient / 2
+        )
         idle = np.where(improved, 0, idle + 1)
         lowest_value = np.fmin(value, lowest_value)
         lowest_gradient = np.fmin(gradient, lowest_gradient)
@@ -73,7 +79,7 @@ def descend(
         # The gradient in the overlaps costs more to find, and is larger by roughly this factor.
         close = gradient * (1 + np.abs(steps[-1]).max(axis=1) ** 2) < GRADIENT_TOLERANCE / 4
         for lane in np.flatnonzero((spent | close) & (owner >= 0)):
-            point = evaluate(surface, to_overlaps(steps[-1, lane], surface.shape))
+            point = evaluate(surface, surface.to_vector(steps[-1, lane]))
             if spent[lane] or point.converged:
                 ends[owner[lane]], owner[lane] = point, -1
                 advance()
@@ -85,25 +91,21 @@ _begin = jax.jit(jax.vmap(lbfgs.begin))
 
 @partial(Program, static=1)
 def _lbfgs_round(
-    shape: Shape,
+    layout: Layout,
     state: lbfgs.Descent,
     fresh: Array,
     starts: Array,
-    table: KernelTable,
+    problem: Problem,
     alpha: Array,
-    rounding: Array,
 ) -> tuple[lbfgs.Descent, Array]:
-    def objective(free: Array) -> Array:
-        return free_objective(free, table, alpha, shape)
+    objective = partial(free_objective, problem=problem, alpha=alpha, layout=layout)
 
     @jax.vmap
     def restart(state: lbfgs.Descent, fresh: Array, start: Array) -> lbfgs.Descent:
         return jax.tree.map(partial(jnp.where, fresh), lbfgs.begin(start), state)
 
     def step(state: lbfgs.Descent, _: None) -> tuple[lbfgs.Descent, Array]:
-        state = jax.vmap(lambda one: lbfgs.step(one, jax.value_and_grad(objective), rounding))(
-            state
-        )
+        state = jax.vmap(lambda one: lbfgs.step(one, objective))(state)
         return state, state.position
 
     state, steps = jax.lax.scan(step, restart(state, fresh, starts), length=_ROUND)
@@ -125,9 +127,9 @@ def run_optimizer(
         batch = np.arange(first, first + lanes) % len(starts)
         last, visited = _optimizer_steps(
             starts[batch],
-            surface.table,
+            surface.on_device,
             surface.alpha,
-            surface.shape,
+            surface.layout,
             optimizer,
             steps,
             paths is not None,
@@ -140,12 +142,12 @@ def run_optimizer(
     return ends
 
 
-@partial(jax.jit, static_argnames=("shape", "optimizer", "steps", "keep_path"))
+@partial(jax.jit, static_argnames=("layout", "optimizer", "steps", "keep_path"))
 def _optimizer_steps(
     starts: Array,
-    table: KernelTable,
+    problem: Problem,
     alpha: Array,
-    shape: Shape,
+    layout: Layout,
     optimizer: Any,
     steps: int,
     keep_path: bool,
@@ -155,7 +157,7 @@ def _optimizer_steps(
     optimizer = optax.with_extra_args_support(optimizer)
 
     def objective(free: Array) -> Array:
-        return free_objective(free, table, alpha, shape)
+        return free_objective(free, problem, alpha, layout)[0]
 
     def step(carry: tuple[Array, Any], _: None) -> tuple[tuple[Array, Any], Array | None]:
         free, state = carry

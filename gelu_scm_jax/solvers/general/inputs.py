@@ -6,19 +6,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gelu_scm_jax.kernels import KernelTable
-from gelu_scm_jax.solvers.general.space import to_free
+from gelu_scm_jax.solvers.general.space import Layout
+from gelu_scm_jax.solvers.general.surface import Surface
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import require_concrete
-from gelu_scm_jax.theory.matrix import (
-    Shape,
-    pack,
-)
-from gelu_scm_jax.theory.matrix_functions import check_overlaps
-from gelu_scm_jax.theory.model import Committee, integer_widths, kernel_table, warn_if_inaccurate
-from gelu_scm_jax.theory.networks import Student
-from gelu_scm_jax.theory.scope import require_high_temperature, require_plain
+from gelu_scm_jax.theory.matrix_functions import check_student
+from gelu_scm_jax.theory.model import Committee, check_model, integer_widths, warn_if_inaccurate
+from gelu_scm_jax.theory.networks import SLACK, Student
+from gelu_scm_jax.theory.problem import problem_of
+from gelu_scm_jax.theory.scope import require_high_temperature
 
 # Each distinct minimum needs the eigenvalues of a dense Hessian, and a saddle dozens of them.
 MAX_OVERLAPS = 3500
@@ -29,30 +26,27 @@ MAX_NUMBERS = 5 * 10**7
 MAX_ALPHA = 1e6
 
 
-def checked_model(
-    model: Committee, call: str, most: int = MAX_OVERLAPS
-) -> tuple[KernelTable, Shape]:
-    """The kernel and the shape of R, for a call that builds the full matrices."""
+def checked_surface(model: Committee, call: str, most: int = MAX_OVERLAPS) -> Surface:
+    """The model's βf, for a call that builds the full matrices."""
     require_concrete(call, model)
-    if isinstance(model, Committee):
-        require_high_temperature(model, call)
-        K, M = integer_widths(model)
-        if overlap_count((K, M)) > most:
+    check_model(model)
+    require_high_temperature(model, call)
+    K, M = shape = integer_widths(model)
+    if (size := Layout(shape, model.prior_variance is not None, model.learn).size) > most:
+        raise InputError(
+            f"K = {K} and M = {M} make {size:,} order parameters, and {call} takes at "
+            f"most {most:,}; in the ansatz, solve and stability take any size."
+        )
+    problem = problem_of(model, shape, plain_students=True)
+    if problem.is_plain:
+        if not problem.valid:
             raise InputError(
-                f"K = {K} and M = {M} make {overlap_count((K, M)):,} overlaps, and {call} takes at "
-                f"most {most:,}; for K = M, solve and stability take any size."
+                f"The kernel of {model.g.spec} is not finite, so it has no free energy."
             )
-    require_plain(model, call, "the default teacher")
-    table = kernel_table(model)
-    if not table.valid:
-        raise InputError(f"The kernel of {model.g.spec} is not finite, so it has no free energy.")
-    warn_if_inaccurate(table)
-    return table, (K, M)
-
-
-def overlap_count(shape: Shape) -> int:
-    K, M = shape
-    return K * M + K * (K - 1) // 2
+        warn_if_inaccurate(problem.g)
+    elif not np.isfinite(problem.teacher_square.value):
+        raise InputError("The teacher's output has no finite variance at its norms and biases.")
+    return Surface.of(problem, model.learn)
 
 
 def generator(key: Any) -> np.random.Generator:
@@ -67,9 +61,26 @@ def generator(key: Any) -> np.random.Generator:
         ) from None
 
 
-def given_start(start: Any, shape: Shape) -> np.ndarray:
-    """The free coordinates of a pair (R, Q), of an earlier result, or of a State."""
-    K, M = shape
+def given_start(start: Any, model: Committee, surface: Surface) -> np.ndarray:
+    """The free coordinates of a Student, a pair (R, Q), an earlier result, or a State."""
+    student = _as_student(start, surface.layout)
+    check_student(model, student, entropy=True)
+    fixed = {"output_weights": surface.problem.v, "biases": 0.0, "offset": 0.0}
+    for name, value in fixed.items():
+        given = getattr(student, name)
+        if name not in model.learn and given is not None and np.abs(given - value).max() > SLACK:
+            raise InputError(f"The start has its own {name}, which the model does not learn.")
+    try:
+        return surface.to_free(surface.layout.vector(jax.tree.map(np.asarray, student)))
+    except np.linalg.LinAlgError:
+        raise InputError(
+            "The start lies on the edge of the domain; shrink its R a little."
+        ) from None
+
+
+def _as_student(start: Any, layout: Layout) -> Student:
+    K, M = layout.shape
+    learned = []
     if hasattr(start, "S") and hasattr(start, "C"):
         R, S, C = start.R, start.S, start.C
         if K != M or np.ndim(R):
@@ -78,22 +89,20 @@ def given_start(start: Any, shape: Shape) -> np.ndarray:
             raise InputError("The start is NaN, as its branch is absent or failed at that alpha.")
         start = np.where(np.eye(K), R, S), np.where(np.eye(K), 1.0, C)
     elif hasattr(start, "R") and hasattr(start, "Q"):
+        # A Dataset's attributes describe its model, and only its variables the state.
+        fields = getattr(start, "data_vars", None) or vars(start)
+        learned = [fields.get(name) for name in ("output_weights", "biases", "offset")]
         start = start.R, start.Q
-    require_concrete("start", start)
+    require_concrete("start", (start, learned))
     if not isinstance(start, tuple | list) or len(start) != 2:
         raise InputError(
-            "start must be a pair of matrices (R, Q), one point such as search(...)[0], or a State."
+            "start must be a Student, a pair of matrices (R, Q), one point such as "
+            "search(...)[0], or a State."
         )
     R, Q = numbers("The start's R", start[0]), numbers("The start's Q", start[1])
-    if np.shape(R) != shape:
-        raise InputError(f"The start's R must have the shape (K, M) = {shape}, not {np.shape(R)}.")
-    check_overlaps(Student(R, Q), None, unit_norms=True, entropy=True)
-    try:
-        return to_free(pack(R, Q), shape)
-    except np.linalg.LinAlgError:
-        raise InputError(
-            "The start lies on the edge of the domain; shrink its R a little."
-        ) from None
+    if np.shape(R) != (K, M):
+        raise InputError(f"The start's R must have the shape (K, M) = {K, M}, not {np.shape(R)}.")
+    return Student(R, Q, *learned)
 
 
 def check_optimizer(optimizer: Any) -> None:

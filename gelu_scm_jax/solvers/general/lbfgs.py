@@ -23,6 +23,7 @@ class Descent(NamedTuple):
 
     position: Array
     value: Array
+    rounding: Array
     gradient: Array
     direction: Array
     slope: Array
@@ -37,20 +38,19 @@ def begin(position: Array) -> Descent:
     zero, infinite = jnp.zeros(()), jnp.full((), jnp.inf, dtype=float)
     memory = _directions().init(position)
     return Descent(
-        position, infinite, 0 * position, 0 * position, zero, zero, zero, infinite, memory
+        position, infinite, zero, 0 * position, 0 * position, zero, zero, zero, infinite, memory
     )
 
 
-def step(
-    state: Descent, value_and_grad: Callable[[Array], tuple[Array, Array]], rounding: Array
-) -> Descent:
-    """Evaluate one trial point. `rounding` is the noise in the value."""
+def step(state: Descent, objective: Callable[[Array], tuple[Array, Array]]) -> Descent:
+    """Evaluate one trial point. The objective gives its value, and the noise in that."""
     position = state.position + state.trial * state.direction
-    value, gradient = value_and_grad(position)
+    (value, rounding), gradient = jax.value_and_grad(objective, has_aux=True)(position)
     slope = gradient @ state.direction
 
     # Near a minimum the decrease drowns in rounding, and the slope alone decides.
-    lower = value <= state.value + _DECREASE * state.trial * state.slope + rounding
+    noise = jnp.minimum(rounding, state.rounding)
+    lower = value <= state.value + _DECREASE * state.trial * state.slope + noise
     too_long = ~(lower & (slope <= -_FLATTENING * state.slope))
     too_short = ~too_long & (slope < _FLATTENING * state.slope)
 
@@ -58,6 +58,7 @@ def step(
     reach = _LONGEST_MOVE * (1 + jnp.abs(position).max()) / jnp.abs(update).max()
     accepted = begin(position)._replace(
         value=value,
+        rounding=rounding,
         gradient=gradient,
         direction=-update,
         slope=-gradient @ update,

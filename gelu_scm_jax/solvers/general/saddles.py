@@ -4,41 +4,50 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gelu_scm_jax.theory.matrix import Shape, pack, unpack
+from gelu_scm_jax.solvers.general.surface import Surface
+from gelu_scm_jax.theory.matrix import unexplained
 
 
 def saddle_starts(
-    rng: np.random.Generator, count: int, minima: Sequence[np.ndarray], shape: Shape
+    rng: np.random.Generator, count: int, minima: Sequence[np.ndarray], surface: Surface
 ) -> list[np.ndarray]:
-    """Overlaps among the minima, since Newton's method needs to start near its goal.
+    """States among the minima, since Newton's method needs to start near its goal.
 
     The first is the average of the lowest minimum over all permutations. The others take turns:
     site-symmetric states, points between two minima, and random states. The domain is convex, and
     none of these moves disturbs the student's mean weight, in which βf is stiffest.
     """
-    K, M = shape
-    R, Q = unpack(minima[0], shape)
-    center = pack(np.full(shape, R.mean()), np.full((K, K), (Q.sum() - K) / max(K * K - K, 1)))
+    layout, problem, (K, M) = surface.layout, surface.problem, surface.layout.shape
+    lowest = layout.student(minima[0])
+    # The teacher's units can be averaged over only if they are alike.
+    R = np.full((K, M), lowest.R.mean(axis=None if problem.is_plain else 0))
+    norms = np.trace(lowest.Q)
+    Q = np.where(np.eye(K), norms / K, (lowest.Q.sum() - norms) / max(K * K - K, 1))
+    center = lowest.replaced(
+        R=R, Q=Q, biases=None if lowest.biases is None else lowest.biases.mean()
+    )
 
     def off_center(pattern: np.ndarray, fraction: float) -> np.ndarray:
-        pattern = pattern - pattern.mean(axis=0) * (K > 1)
-        direction = pack(pattern, np.zeros((K, K)))
-        lengths = 2.0 * 0.95 ** np.arange(200)
-        inside = (
-            t for t in lengths if _is_inside(center + t * np.sign(fraction) * direction, shape)
-        )
-        return center + fraction * next(inside, 0.0) * direction
+        direction = (pattern - pattern.mean(axis=0) * (K > 1)) @ problem.root.T
+        lengths = 2.0 * np.sqrt(norms / K) * 0.95 ** np.arange(200)
+        inside = (t for t in lengths if is_inside(R + t * np.sign(fraction) * direction))
+        return layout.vector(center.replaced(R=R + fraction * next(inside, 0.0) * direction))
+
+    def is_inside(R: np.ndarray) -> bool:
+        return bool(np.linalg.eigvalsh(unexplained(problem, center.replaced(R=R)))[0] > 0)
 
     def between_minima() -> np.ndarray:
         first, second = (minima[index] for index in rng.integers(len(minima), size=2))
         rows = np.arange(K)
         moved = rng.choice(K, min(K, rng.choice([2, 2, 3, K])), replace=False)
         rows[moved] = np.roll(moved, 1)
-        R, Q = unpack(second, shape)
-        return first + rng.choice([0.5, rng.random()]) * (pack(R[rows], Q[rows][:, rows]) - first)
+        other = layout.student(second)
+        biases = None if other.biases is None else other.biases[rows]
+        other = other.replaced(R=other.R[rows], Q=other.Q[rows][:, rows], biases=biases)
+        return first + rng.choice([0.5, rng.random()]) * (layout.vector(other) - first)
 
     sites = (np.arange(K)[:, None] % min(K, M) == np.arange(M) % min(K, M)).astype(float)
-    starts = [center]
+    starts = [layout.vector(center)]
     for turn in range(count - 1):
         if turn % 3 == 0:
             # Steps of the golden ratio spread any number of starts evenly over Δ.
@@ -46,10 +55,5 @@ def saddle_starts(
         elif turn % 3 == 1:
             starts.append(between_minima())
         else:
-            starts.append(off_center(rng.standard_normal(shape), rng.uniform(0.3, 0.95)))
+            starts.append(off_center(rng.standard_normal((K, M)), rng.uniform(0.3, 0.95)))
     return starts
-
-
-def _is_inside(overlaps: np.ndarray, shape: Shape) -> bool:
-    R, Q = unpack(overlaps, shape)
-    return bool(np.linalg.eigvalsh(Q - R @ R.T)[0] > 0)

@@ -11,10 +11,9 @@ import pytest
 
 import gelu_scm_jax as scm
 from gelu_scm_jax.solvers.general.catalog import Catalog
-from gelu_scm_jax.solvers.general.polish import evaluate, hessian
-from gelu_scm_jax.solvers.general.space import Surface, free_objective, to_free, to_overlaps
+from gelu_scm_jax.solvers.general.inputs import checked_surface
+from gelu_scm_jax.solvers.general.surface import evaluate, free_objective, hessian
 from gelu_scm_jax.theory.matrix import pack, unpack
-from gelu_scm_jax.theory.model import kernel_table
 
 with (Path(__file__).parents[2] / "reference" / "mismatched.csv").open() as file:
     REFERENCE = list(csv.DictReader(file))
@@ -51,21 +50,21 @@ def test_gradient_and_hessian_are_those_of_the_public_free_energy():
     assert np.abs(slope).max() < 1e-9
     assert np.linalg.eigvalsh(curvature)[0] == pytest.approx(point.lowest_eigenvalue, rel=1e-9)
 
-    surface = Surface(kernel_table(WIDE_STUDENT), 30.0, (4, 2))
+    surface = checked_surface(WIDE_STUDENT, "").at(30)
     for free in np.random.default_rng(0).standard_normal((5, 14)):
-        overlaps = to_overlaps(free, (4, 2))
+        overlaps = surface.to_vector(free)
         ours = evaluate(surface, overlaps)
         np.testing.assert_allclose(ours.gradient, derivatives(overlaps)[0], rtol=0, atol=1e-9)
         np.testing.assert_allclose(hessian(surface, ours), derivatives(overlaps)[1], 1e-9, 1e-9)
 
 
 def test_free_coordinates_cannot_leave_the_domain():
-    surface = Surface(kernel_table(WIDE_STUDENT), 30.0, (4, 2))
-    objective = jax.jit(lambda free: free_objective(free, surface.table, 30.0, (4, 2)))
+    surface = checked_surface(WIDE_STUDENT, "").at(30)
+    objective = jax.jit(lambda free: free_objective(free, surface.problem, 30.0, surface.layout)[0])
     for free in 5 * np.random.default_rng(1).standard_normal((20, 14)):
-        overlaps = to_overlaps(free, (4, 2))
+        overlaps = surface.to_vector(free)
         assert evaluate(surface, overlaps).value == pytest.approx(float(objective(free)), rel=1e-7)
-        np.testing.assert_allclose(to_free(overlaps, (4, 2)), free, rtol=1e-5)
+        np.testing.assert_allclose(surface.to_free(overlaps), free, rtol=1e-5)
 
 
 def test_saddles_come_with_their_unstable_directions():
@@ -98,11 +97,11 @@ def test_a_given_start_keeps_its_basin_and_its_order_of_units():
 
 def test_sign_flips_are_merged_for_even_activations_only():
     rng = np.random.default_rng(0)
-    R, Q = unpack(to_overlaps(rng.standard_normal(14), (4, 2)), (4, 2))
+    R, Q = unpack(checked_surface(WIDE_STUDENT, "").to_vector(rng.standard_normal(14)), (4, 2))
     rows, signs = rng.permutation(4), np.array([1, -1, 1, -1])[:, None]
     for g, flips_merge in [(scm.leaky_relu(-1.0), True), (scm.erf(), False)]:
         # At α = 0 the flips keep βf for any activation, so only the symmetry can tell.
-        catalog = Catalog(Surface(kernel_table(scm.Committee(g, 4)), 0.0, (4, 2)), rng)
+        catalog = Catalog(checked_surface(scm.Committee(g, 4, 2), ""), rng)
         entries = []
         for image in [(R, Q), (R[rows, ::-1], Q[rows][:, rows]), (signs * R, signs * Q * signs.T)]:
             point = evaluate(catalog.surface, pack(*image))
