@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from gelu_scm_jax.plots import style
 from gelu_scm_jax.plots.scans import MAX_LINES, slices
-from gelu_scm_jax.results.datasets import as_computed, joined_dims
+from gelu_scm_jax.results.rearranged import as_computed, joined_dims
 from gelu_scm_jax.support.errors import InputError, choose
 
 if TYPE_CHECKING:
@@ -28,13 +28,13 @@ def plot_learning_curve(
     label: str | None = None,
     mark: bool = False,
     branches: Sequence[str] | None = None,
-    legend: bool = False,
+    legend: bool | None = None,
 ) -> Axes:
     """Draw a variable of `learning_curve` against α, on all `branches` or the given ones.
 
     Equilibrium is solid, other minima are dashed, and saddles are dotted. `mark` puts markers on
-    the states at α_s, α_c and α_d, and `legend` explains the styles and markers. Several curves on
-    one Axes take the next color each.
+    the states at α_s, α_c and α_d. The legend lists the labels; legend=True adds the styles and
+    markers, and legend=False draws none. Several curves on one Axes take the next color each.
     """
     if getattr(curve, "attrs", {}).get("kind") != "learning_curve":
         raise InputError("plot_learning_curve needs a Dataset that learning_curve returned.")
@@ -45,7 +45,7 @@ def plot_learning_curve(
             name = f"{style.literal(label)}, {caption}" if label else caption
             plot_learning_curve(part, quantity, ax=ax, color=color, mark=mark, branches=branches)
             ax.plot([], [], color=ax.lines[-1].get_color() if ax.lines else color, label=name)
-        add_style_keys(ax, marks=mark) if legend else ax.legend(fontsize="small", frameon=False)
+        _add_legend(ax, legend, labeled=True, marks=mark and "alpha_c" in curve)
         return ax
     drawable = [str(n) for n, v in curve.items() if v.ndim == 2 and v.dtype.kind == "f"]
     quantity = choose(quantity, drawable, "quantity")
@@ -69,13 +69,18 @@ def plot_learning_curve(
         _draw_jumps(ax, best, quantity, color)
     if label is not None:
         ax.plot([], [], color=color, label=style.literal(label))
-        ax.legend(fontsize="small", frameon=False)
     if mark and "alpha_c" in curve:
         _mark(ax, curve, quantity, color)
-    if legend:
-        add_style_keys(ax, marks=mark and "alpha_c" in curve, ncols=1 + mark)
+    _add_legend(ax, legend, labeled=label is not None, marks=mark and "alpha_c" in curve)
     ax.set(xlabel=style.label("alpha"), ylabel=style.label(quantity))
     return ax
+
+
+def _add_legend(ax: Axes, legend: bool | None, *, labeled: bool, marks: bool) -> None:
+    if legend:
+        add_style_keys(ax, marks=marks, ncols=1 + marks)
+    elif legend is None and labeled:
+        ax.legend(fontsize="small", frameon=False)
 
 
 def style_keys(marks: bool = False) -> list[Line2D]:

@@ -12,7 +12,7 @@ from gelu_scm_jax.plots.overlaps import plot_overlaps
 from gelu_scm_jax.plots.scans import plot_phase_diagram, plot_transitions, slices, varying
 from gelu_scm_jax.plots.simulation import plot_simulation
 from gelu_scm_jax.plots.training import training_figure
-from gelu_scm_jax.results.datasets import as_computed, is_joined, joined_dims
+from gelu_scm_jax.results.rearranged import as_computed, is_joined, joined_dims
 from gelu_scm_jax.results.variables import ONSET
 from gelu_scm_jax.support.errors import InputError, choose
 from gelu_scm_jax.theory.model import Committee

@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.patheffects import withStroke
 
 from gelu_scm_jax.plots import style
-from gelu_scm_jax.results.datasets import as_computed, joined_dims
+from gelu_scm_jax.results.rearranged import as_computed, joined_dims
 from gelu_scm_jax.support.errors import InputError, choose
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from gelu_scm_jax.activations.specs import ActivationLike
 from gelu_scm_jax.plots import style
 from gelu_scm_jax.plots.curves import plot_learning_curve
 from gelu_scm_jax.plots.scans import MAX_LINES, slices
-from gelu_scm_jax.results.datasets import is_joined, joined_dims, unmasked
+from gelu_scm_jax.results.rearranged import is_joined, joined_dims, unmasked
 from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.scans import learning_curve
 from gelu_scm_jax.simulation.matching import order_parameters

@@ -1,4 +1,4 @@
-"""Results as xarray Datasets."""
+"""Building results as xarray Datasets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -9,7 +9,7 @@ import numpy as np
 from gelu_scm_jax.numerics.arrays import Array
 from gelu_scm_jax.results.provenance import attributes as provenance
 from gelu_scm_jax.results.records import SearchPath, StationaryPoint
-from gelu_scm_jax.results.variables import ONSET, legend
+from gelu_scm_jax.results.variables import legend
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.theory.networks import Student
 
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Block = tuple[slice, ...]
-_OWN_DIMS = ("branch", "alpha", "student", "teacher", "other_student", "dataset", "chain", "draw")
-_USUAL_BRANCHES = ("equilibrium", "unspecialized", "specialized")
 _STUDENT_DIMS = {
     "R": ("student", "teacher"),
     "Q": ("student", "other_student"),
@@ -102,59 +100,3 @@ def search_dataset(points: Sequence[StationaryPoint]) -> "xr.Dataset":
     first = points[0].settings
     shared = {n: v for n, v in first.items() if all(p.settings.get(n) == v for p in points)}
     return dataset(variables, {}, provenance("search", **shared))
-
-
-def as_computed(result: "xr.Dataset") -> "xr.Dataset":
-    """A learning curve or a scan in its own layout again, after xarray has transposed or masked it.
-
-    Dimensions that joining added come after those of a scan's parameters, and before the rest.
-    """
-    varied = [name.removeprefix("g_") for name in map(str, result.dims)]
-    paths = str(result.attrs.get("varied", "")).split(",")
-    last = ["beta", "noise_variance", "K", "branch", "alpha", "student", "teacher", "other_student"]
-    pairs = list(zip(map(str, result.dims), varied, strict=True))
-    first = [dim for path in paths for dim, name in pairs if name == path and dim not in last]
-    result = result.transpose(*first, ..., *(dim for dim in last if dim in result.dims))
-    if 0 in result.sizes.values():
-        raise InputError("The result is empty, so there is nothing to draw.")
-    if "branch" in result.coords:
-        # Selecting, or masking with drop=True, leaves branches out.
-        result = result if "branch" in result.dims else result.expand_dims("branch")
-        branches = dict.fromkeys([*result.branch.values.tolist(), *_USUAL_BRANCHES])
-        result = result.reindex(branch=list(branches)) if "alpha_c" in result else result
-    return unmasked(result)
-
-
-def unmasked(result: "xr.Dataset") -> "xr.Dataset":
-    """A mask spreads each variable over all of its own dimensions. This takes them off again."""
-    spread = {}
-    for name, values in result.data_vars.items():
-        is_array = name in ("R_matrix", "Q") or str(name).endswith("_series")
-        is_array |= name == "R" and "Q" in result
-        foreign = _OWN_DIMS if name in ONSET else () if is_array else _OWN_DIMS[2:]
-        if name in ("output_weights", "biases"):
-            foreign = tuple(dim for dim in foreign if dim != "student")
-        if dims := [dim for dim in foreign if dim in values.dims]:
-            spread[name] = values.astype(float).max(dims)
-    return result.assign(spread)
-
-
-def is_joined(result: "xr.Dataset") -> bool:
-    """Whether the result may come from several, of which its attributes describe only the first."""
-    counted = result.attrs.get("status_counts")
-    if counted is not None and "status" in result and result.status.size > sum(counted):
-        return True
-    own = _own_coordinates(result) - set(result.attrs)
-    return any(name not in own for name in (*result.dims, *result.coords))
-
-
-def _own_coordinates(result: "xr.Dataset") -> set[str]:
-    paths = str(result.attrs.get("varied", "")).split(",")
-    is_scan = result.attrs.get("kind") in ("transition_scan", "state_scan")
-    settings = ("beta", "noise_variance", "K") if is_scan else ()
-    return {*_OWN_DIMS, *paths, *(f"g_{path}" for path in paths), *settings}
-
-
-def joined_dims(result: "xr.Dataset") -> list[str]:
-    """The dimensions that a result of this kind does not have by itself."""
-    return [str(dim) for dim in result.dims if dim not in _own_coordinates(result)]

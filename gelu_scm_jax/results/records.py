@@ -109,7 +109,7 @@ class StationaryPoint(Record):
 
     It stands for all its images under the symmetries, and `n_starts` reached one of them. The
     gradient (its largest entry) and the Hessian are in the coordinates R_in and Q_ik with i < k,
-    the norms Q_ii if they are free, and the learned parameters. Those that are not learned are None.
+    the norms Q_ii if they are free, and the learned parameters, which are otherwise None.
 
     With `runaway`, this is no stationary point, but the last state on a way to infinity.
     """

@@ -94,3 +94,12 @@ def test_the_profile_is_stationary_at_the_solved_states():
         profile.stationary_values, [s.free_energy_per_unit for s in states], rtol=1e-12, atol=0
     )
     assert profile.is_minimum.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_the_legend_lists_labels_or_styles_too_or_is_left_out(joined):
+    curve = scm.learning_curve(scm.Committee("gelu", 2), [1, 2])
+    curve = curve.expand_dims(run=[1]) if joined else curve
+    for legend, entries in [(None, 1), (True, 4), (False, 0)]:
+        ax = plots.plot_learning_curve(curve, ax=new_figure()[1][0], label="a", legend=legend)
+        assert len(ax.get_legend().texts if ax.get_legend() else []) == entries
