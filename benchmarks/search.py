@@ -1,6 +1,6 @@
-"""The search beside a loop of SciPy's L-BFGS-B, and its memory at K = M = 32.
+"""The search beside a loop of SciPy's L-BFGS-B, with free norms, and its memory at K = M = 32.
 
-python benchmarks/search.py [--starts 256] [--repeats 3] [--skip-memory]
+python benchmarks/search.py [--starts 256] [--repeats 3] [--skip-memory | --only-norms]
 """
 
 import argparse
@@ -26,10 +26,16 @@ from scipy.optimize import minimize
 
 import gelu_scm_jax as scm
 from gelu_scm_jax.solvers.general.catalog import Catalog
-from gelu_scm_jax.solvers.general.inputs import generator
-from gelu_scm_jax.solvers.general.polish import GRADIENT_TOLERANCE, Evaluation, evaluate, polish
-from gelu_scm_jax.solvers.general.space import Surface, free_objective, random_starts, to_overlaps
-from gelu_scm_jax.theory.model import kernel_table
+from gelu_scm_jax.solvers.general.inputs import checked_surface, generator
+from gelu_scm_jax.solvers.general.polish import polish
+from gelu_scm_jax.solvers.general.starts import random_starts
+from gelu_scm_jax.solvers.general.surface import (
+    GRADIENT_TOLERANCE,
+    Evaluation,
+    Surface,
+    evaluate,
+    free_objective,
+)
 
 ALPHA, WIDTH, LARGE_WIDTH, SEED = 12.0, 8, 32, 0
 
@@ -53,7 +59,7 @@ def scipy_loop(surface: Surface, function: Callable[..., Any], starts: Any) -> l
     ends = [
         minimize(value_and_grad, x, jac=True, method="L-BFGS-B", options=options) for x in starts
     ]
-    return [evaluate(surface, to_overlaps(end.x, surface.shape)) for end in ends]
+    return [evaluate(surface, surface.to_vector(end.x)) for end in ends]
 
 
 def polish_and_merge(surface: Surface, ends: list[Evaluation]) -> tuple[Catalog, list[Evaluation]]:
@@ -67,20 +73,20 @@ def polish_and_merge(surface: Surface, ends: list[Evaluation]) -> tuple[Catalog,
 
 def compare(count: int, repeats: int) -> None:
     model = scm.Committee(scm.gelu(), WIDTH)
-    surface = Surface(jax.block_until_ready(kernel_table(model)), ALPHA, (WIDTH, WIDTH))
+    surface = checked_surface(model, "search").at(ALPHA)
     search = partial(scm.search, model, ALPHA, SEED, starts=count, progress=False)
     _, first, _ = timed(search)
     minima, wall, cpu = timed(search, repeats)
 
-    starts = random_starts(generator(SEED), count, surface.shape)
-    objective = partial(free_objective, table=surface.table, alpha=ALPHA, shape=surface.shape)
-    function = jax.jit(jax.value_and_grad(objective))
+    starts = random_starts(generator(SEED), count, surface)
+    objective = partial(free_objective, problem=surface.problem, alpha=ALPHA, layout=surface.layout)
+    function = jax.jit(jax.value_and_grad(lambda free: objective(free)[0]))
     _, compiling, _ = timed(lambda: jax.block_until_ready(function(starts[0])))
     ends, loop_wall, loop_cpu = timed(lambda: scipy_loop(surface, function, starts), repeats)
     (catalog, points), *after = timed(lambda: polish_and_merge(surface, ends), repeats)
 
     def row(name: str, compiling: float, wall: float, cpu: float, found: list[Any]) -> None:
-        gradient = max(point.gradient_norm for point in found)
+        gradient = max(p.gradient_norm if found is minima else p.steepness for p in found)
         print(f"| {name} | {compiling:.1f} | {wall:.2f} | {cpu:.2f} | {gradient:.1e} |")
 
     print(f"GELU, K = M = {WIDTH}, alpha = {ALPHA:g}, {count} starts, median of {repeats}\n")
@@ -96,6 +102,28 @@ def compare(count: int, repeats: int) -> None:
         f"Lowest free energy: {minima[0].free_energy:.12f} of {len(minima)} minima, and with SciPy "
         f"{catalog.by_free_energy()[0].point.value:.12f} of {len(catalog.entries)}."
     )
+
+
+def free_norms(count: int, repeats: int) -> None:
+    """The repeats take turns, so that a change in the machine's load meets all models alike."""
+    written_out = scm.custom(lambda x: x * jax.scipy.special.ndtr(x))
+    cases = {
+        "GELU, unit norms": (scm.Committee("gelu", WIDTH), 1),
+        "GELU, free norms": (scm.Committee("gelu", WIDTH, prior_variance=1.0), 3),
+        "custom GELU, free norms": (scm.Committee(written_out, WIDTH, prior_variance=1.0), 10),
+    }
+    searches = [
+        partial(scm.search, model, ALPHA, SEED, starts=count, progress=False)
+        for model, _ in cases.values()
+    ]
+    firsts = [timed(search) for search in searches]
+    seconds = np.median([[timed(s)[1:] for s in searches] for _ in range(repeats)], axis=0)
+    print(f"\nK = M = {WIDTH}, alpha = {ALPHA:g}, {count} starts, median of {repeats}\n")
+    print("| Model | First call (s) | Wall (s) | CPU (s) | Wall ratio | CPU ratio | Target | βf |")
+    print("|---" * 8 + "|")
+    for name, (minima, first, _), own in zip(cases, firsts, seconds, strict=True):
+        times = " | ".join(f"{value:.2f}" for value in (first, *own, *own / seconds[0]))
+        print(f"| {name} | {times} | {cases[name][1]} | {minima[0].free_energy:.10f} |")
 
 
 def large_search() -> None:
@@ -120,14 +148,17 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--skip-memory", action="store_true", help="leave out K = M = 32")
     parser.add_argument("--only-memory", action="store_true", help="run K = M = 32 alone")
+    parser.add_argument("--only-norms", action="store_true", help="time free norms alone")
     arguments = parser.parse_args()
     if arguments.only_memory:
         large_search()
         return
     device = jax.devices()[0].device_kind
     print(f"{device}, {os.cpu_count()} cores, {platform.machine()}, jax {jax.__version__}")
-    compare(arguments.starts, arguments.repeats)
-    if not arguments.skip_memory:
+    if not arguments.only_norms:
+        compare(arguments.starts, arguments.repeats)
+    free_norms(arguments.starts, arguments.repeats)
+    if not (arguments.skip_memory or arguments.only_norms):
         # A process of its own, so that the peak is this search's alone.
         sys.stdout.flush()
         subprocess.run([sys.executable, __file__, "--only-memory"], check=True)
