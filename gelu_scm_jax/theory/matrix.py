@@ -5,6 +5,7 @@ problem's output weights, for no biases and for no offset.
 """
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -116,12 +117,17 @@ def _clipped(x: Array, low: ArrayLike, high: ArrayLike) -> Array:
     return jnp.clip(fixed, low, high) + (x - fixed)
 
 
+@lru_cache(16)
+def _below_diagonal(K: int) -> tuple[np.ndarray, ...]:
+    return np.tril_indices(K, -1)
+
+
 def pack(R: Any, Q: Any) -> Any:
     """The overlaps between different units, R_in and then Q_ik for i > k, as one vector.
 
     Here and in `unpack`, leading axes are kept, and NumPy's arrays stay NumPy's.
     """
-    rows, columns = np.tril_indices(Q.shape[-1], -1)
+    rows, columns = _below_diagonal(Q.shape[-1])
     parts = [R.reshape(*R.shape[:-2], math.prod(R.shape[-2:])), Q[..., rows, columns]]
     return R.__array_namespace__().concatenate(parts, axis=-1)
 
@@ -129,7 +135,7 @@ def pack(R: Any, Q: Any) -> Any:
 def unpack(overlaps: Any, shape: Shape, norms: Any = 1.0) -> tuple[Any, Any]:
     """R and Q from the head of a vector. `norms` broadcasts onto Q's diagonal."""
     K, M = shape
-    rows, columns = np.tril_indices(K, -1)
+    rows, columns = _below_diagonal(K)
     positions = np.zeros((K, K), dtype=int)
     positions[rows, columns] = positions[columns, rows] = K * M + np.arange(len(rows))
     xp, R = overlaps.__array_namespace__(), overlaps[..., : K * M]

@@ -116,6 +116,9 @@ class Catalog:
                 if not entry.is_minimum:
                     # A symmetric start cannot leave a symmetric saddle by itself.
                     lower = way_down(surface, point, self.rng)
+                    if lower is None:
+                        # A continuum may be stable here, and not where it was first met.
+                        lower = way_down(surface, entry.point, self.rng)
                     moving[index] = surface.to_free(point.vector if lower is None else lower)
                     advance(-2)
                     continue

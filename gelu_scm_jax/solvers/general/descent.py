@@ -18,7 +18,7 @@ from gelu_scm_jax.solvers.general.surface import (
     evaluate,
     free_objective,
 )
-from gelu_scm_jax.support.compilation import Program
+from gelu_scm_jax.support.compilation import LEAN, Program
 from gelu_scm_jax.theory.problem import Problem
 
 # Steps between two looks at which starts are done.
@@ -52,6 +52,10 @@ def descend(
     rounds, idle = np.zeros((2, lanes), dtype=int)
     lowest_value, lowest_gradient = np.full((2, lanes), np.inf)
     state = _begin(starts[np.zeros(lanes, dtype=int)])
+    fixed = jax.tree.leaves((surface.on_device, surface.alpha))
+    one_round = _lbfgs_round.prepare(
+        surface.layout, state, owner < 0, starts[owner], surface.on_device, surface.alpha
+    )
     while waiting or (owner >= 0).any():
         fresh = np.zeros(lanes, dtype=bool)
         for lane in np.flatnonzero(owner < 0)[: len(waiting)]:
@@ -59,9 +63,7 @@ def descend(
         rounds[fresh] = idle[fresh] = 0
         lowest_value[fresh] = lowest_gradient[fresh] = np.inf
 
-        state, visited = _lbfgs_round(
-            surface.layout, state, fresh, starts[owner], surface.on_device, surface.alpha
-        )
+        state, visited = one_round(*jax.tree.leaves(state), fresh, starts[owner], *fixed)
         steps, value = np.asarray(visited), np.asarray(state.value)
         gradient = np.abs(np.asarray(state.gradient)).max(axis=1)
         rounds += 1
@@ -89,7 +91,7 @@ def descend(
 _begin = jax.jit(jax.vmap(lbfgs.begin))
 
 
-@partial(Program, static=1)
+@partial(Program, static=1, options=LEAN)
 def _lbfgs_round(
     layout: Layout,
     state: lbfgs.Descent,

@@ -3,13 +3,16 @@
 import numpy as np
 
 from gelu_scm_jax.results.unit_order import unit_order
+from gelu_scm_jax.solvers.general.idle import idle_units, is_level, with_bias
 from gelu_scm_jax.solvers.general.surface import GRADIENT_TOLERANCE, Evaluation, Surface, evaluate
 from gelu_scm_jax.theory.problem import Problem
 
 
 def relabeled(surface: Surface, points: list[Evaluation]) -> list[Evaluation]:
-    """The points with their units flipped and sorted alike, as suits the last."""
+    """The points with their units flipped and sorted alike, as suits the last. Idle biases are 0."""
     layout, problem = surface.layout, surface.problem
+    if idle := idle_units(surface, points[-1]):
+        points = [*points[:-1], with_bias(surface, points[-1], idle, 0.0)]
     students, teachers = _signs(surface, points[-1])
     R = students[:, None] * layout.student(points[-1].vector).R * teachers
     if not problem.is_plain:
@@ -31,8 +34,8 @@ def _signs(surface: Surface, point: Evaluation) -> tuple[np.ndarray, np.ndarray]
         if (np.outer(students, teachers) > 0).all():
             continue
         image = _image(surface, point, students, teachers, np.arange(K), np.arange(M))
-        as_level = image.steepness < 2 * point.steepness + GRADIENT_TOLERANCE / 4
-        if as_level and abs(image.value - point.value) <= point.resolution:
+        as_flat = image.steepness < 2 * point.steepness + GRADIENT_TOLERANCE / 4
+        if as_flat and is_level(point, image):
             return students, teachers
     return np.ones(K), np.ones(M)
 

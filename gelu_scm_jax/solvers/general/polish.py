@@ -1,11 +1,13 @@
 """Newton's method in the order parameters: it polishes minima, and finds and leaves saddles."""
 
+import itertools
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gelu_scm_jax.numerics.newton import Attempt, newton
+from gelu_scm_jax.solvers.general.idle import at_other_biases
 from gelu_scm_jax.solvers.general.surface import (
     EPSILON,
     GRADIENT_TOLERANCE,
@@ -119,12 +121,25 @@ def _improve(
 def way_down(surface: Surface, point: Evaluation, rng: np.random.Generator) -> np.ndarray | None:
     """A lower state near a stationary point, along a random mix of its unstable modes, or None.
 
-    A point without such modes is probed along its zero modes, where βf may fall at a higher order.
+    A point without such modes is tried at other biases of its idle units, and then probed along
+    its zero modes, where βf may fall at a higher order.
     """
-    eigenvalues, vectors = _modes(scaled_hessian(surface, point))
+    for image in itertools.chain([point], at_other_biases(surface, point)):
+        if (lower := _along_modes(surface, image, rng, unstable=True)) is not None:
+            return lower
+    return _along_modes(surface, point, rng, unstable=False)
+
+
+def _along_modes(
+    surface: Surface, point: Evaluation, rng: np.random.Generator, *, unstable: bool
+) -> np.ndarray | None:
+    if not np.isfinite(H := scaled_hessian(surface, point)).all():
+        return None
+    eigenvalues, vectors = _modes(H)
     threshold = zero_threshold(eigenvalues)
-    unstable = eigenvalues[0] < -threshold
     modes = vectors[:, eigenvalues < (-threshold if unstable else threshold)]
+    if not modes.size:
+        return None
     direction = modes @ rng.standard_normal(modes.shape[1])
     direction *= point.scale / np.linalg.norm(direction)
     lengths = 0.05 / 2.0 ** np.arange(30) if unstable else [0.02, -0.02]

@@ -79,7 +79,7 @@ def free_student(free: Any, problem: Problem, layout: Layout) -> tuple[Student, 
     if layout.free_norms:
         lengths = xp.exp(layout.part(free, "norms"))
         diagonal, norms = diagonal * lengths, (lengths**2)[..., None]
-        biases = None if biases is None else biases * _spread(lengths**2)
+        biases = None if biases is None else biases * spread(lengths**2)
     weights = weights * diagonal[..., None]
     R, Q = weights[..., :M], weights @ weights.mT
     if not problem.is_plain:
@@ -106,10 +106,10 @@ def free_vector(along: Any, across: Any, norms: Any, biases: Any, layout: Layout
     if layout.free_norms:
         parts.append(np.log(norms) / 2)
     if "biases" in layout.learn:
-        parts.append(biases / _spread(norms))
+        parts.append(biases / spread(norms))
     return np.concatenate(parts, axis=-1)
 
 
-def _spread(norms: Any) -> Any:
+def spread(norms: Any) -> Any:
     """The change of bias that a unit notices: its field's width, or its activation's."""
     return ((1 + norms) / 2) ** 0.5

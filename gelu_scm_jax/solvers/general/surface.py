@@ -13,7 +13,7 @@ from gelu_scm_jax.kernels import Estimate
 from gelu_scm_jax.solvers.general import space
 from gelu_scm_jax.solvers.general.readout import covariances, with_best_readout
 from gelu_scm_jax.solvers.general.space import Layout
-from gelu_scm_jax.support.compilation import Program
+from gelu_scm_jax.support.compilation import LEAN, Program
 from gelu_scm_jax.theory import matrix
 from gelu_scm_jax.theory.matrix import pack
 from gelu_scm_jax.theory.networks import Student
@@ -177,7 +177,7 @@ def _scale(surface: Surface, vector: np.ndarray) -> np.ndarray:
     return scale
 
 
-@partial(Program, static=1)
+@partial(Program, static=1, options=LEAN)
 def _derivatives(
     layout: Layout, problem: Problem, alpha: Array, vector: Array, direction: Array
 ) -> Array:
