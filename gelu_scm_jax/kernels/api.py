@@ -12,6 +12,8 @@ from gelu_scm_jax.activations import Activation, ActivationLike, activation
 from gelu_scm_jax.activations.custom import refreshed
 from gelu_scm_jax.activations.polynomial import is_hermite, require_series
 from gelu_scm_jax.kernels.closed_forms import has_closed_form
+from gelu_scm_jax.kernels.cross import Cross, compute_cross
+from gelu_scm_jax.kernels.expansion import Expansion, compute_expansion, is_centered_gate
 from gelu_scm_jax.kernels.features import Fault
 from gelu_scm_jax.kernels.integration import ACCURACY, Integrated, closed_form_table, integrate
 from gelu_scm_jax.kernels.pairs import Unit
@@ -71,6 +73,25 @@ def tabulate(g: Activation, method: str = "auto") -> KernelTable:
     return _once(g, method) if method == "closed_form" else _integrated(g, method, g.spec).table
 
 
+def expand(g: Activation, method: str = "auto") -> Expansion:
+    """g's table with its signed Hermite coefficients, checked and remembered as in `tabulate`."""
+    g = _present(g)
+    method = resolve_method(g, method)
+    if method != "closed_form":
+        result = _integrated(g, method, g.spec)
+        return Expansion(result.table, result.series.coefficients, None)
+    compute = compute_expansion if is_traced(g) else _remembered_expansion
+    return compute(g, method, is_centered_gate(g, method))
+
+
+def tabulate_pair(g: Activation, h: Activation, method: str = "auto") -> tuple[KernelTable, Cross]:
+    """g's kernel for unit variances, and its kernel with h."""
+    own = expand(g, method)
+    arguments = _present(g), _present(h), own, expand(h, method)
+    cross = compute_cross(*arguments) if is_traced(arguments) else _remembered_cross(arguments)
+    return own.table, cross
+
+
 def prepare(g: Activation, method: str = "auto") -> Unit:
     """g as `pair_averages` takes it. Make it once, outside any loop."""
     g = _present(g)
@@ -99,6 +120,8 @@ def _compute(g: Activation, method: str) -> Any:
 
 
 _remembered = remembered(_compute)
+_remembered_expansion = remembered(compute_expansion)
+_remembered_cross = remembered(lambda arguments: compute_cross(*arguments))
 
 
 def _once(g: Activation, method: str) -> Any:

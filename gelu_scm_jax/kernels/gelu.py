@@ -30,7 +30,7 @@ def gelu_series(rho: Array, h: Array) -> Float[Array, " terms+1"]:
     hermite = normal_density(h) * (_hermite_matrix() @ h_powers)
     factorials = np.array([math.factorial(i) for i in n.tolist()], float)
     higher = rho_powers[1:-1] * (n * hermite[:-2] + rho * hermite[2:]) ** 2 / factorials
-    lowest = [rho * hermite[0] ** 2, (_tail(h) + rho * hermite[1]) ** 2]
+    lowest = [rho * hermite[0] ** 2, (normal_tail(h) + rho * hermite[1]) ** 2]
     return xp.concatenate([xp.stack(lowest), higher])
 
 
@@ -66,7 +66,7 @@ def gelu_slopes(
 
 def _gates(h: Array, a: Array, end: Array) -> tuple[Array, Array]:
     """Φ(−ah) − Φ(−h), and N − Φ(−h)², for both signs of r along the first axis of a."""
-    xp, gained = namespace(h, a), _tail(a * h) - _tail(h)
+    xp, gained = namespace(h, a), normal_tail(a * h) - normal_tail(h)
     # For r < 0 the integrand has a boundary layer, so N is reflected onto −r and ah.
     rise = _rise(xp.stack([h + 0 * end, a[1] * h]), end)
     return gained, xp.stack([rise[0], -rise[1] - gained[1] ** 2])
@@ -81,7 +81,7 @@ def _rise(h: Array, end: Array) -> Array:
     return xp.tensordot(weights, integrand, 1) * end / math.pi
 
 
-def _tail(x: Array) -> Array:
+def normal_tail(x: Array) -> Array:
     """Φ(−x). Importing SciPy's would take longer than the whole result."""
     return (_erfc if namespace(x) is np else jax.lax.erfc)(x / math.sqrt(2)) / 2
 

@@ -31,7 +31,7 @@ from gelu_scm_jax.support.tracing import outside_trace
 # The first is relative to k(1). The second is relative to k̃(1), which sets the scale of
 # everything that the solvers compute.
 ACCURACY = 1e-10
-_REDUCED_ACCURACY = 2e-9
+REDUCED_ACCURACY = 2e-9
 # The rounding of a table's polynomials, relative to k̃(1), and of a quadrature, relative to k(1).
 _TABLE_ROUNDING, _QUADRATURE_ROUNDING = 2e-15, 1e-14
 # Slopes at c and −c that cancel to this share belong to an even function.
@@ -59,7 +59,7 @@ def _table(series: Array, slopes: Array, panels: Array, error: Array, fault: Arr
     # The last two rows are integrals of the others, and so show any NaN.
     invalid = (fault != Fault.NONE) | ~xp.isfinite(a0 + a1 + error + panels[-2:].sum())
     allowed = xp.minimum(
-        _REDUCED_ACCURACY * xp.where(variance > 0, variance, a1),
+        REDUCED_ACCURACY * xp.where(variance > 0, variance, a1),
         ACCURACY * (a0 + a1 + variance),
     )
     even = (series[1::2] == 0).all() & (
@@ -110,7 +110,7 @@ def _adaptively(g: Activation) -> Integrated:
     estimate = series_slopes(series.coefficients**2), series.tail
 
     def with_ends() -> _Estimate:
-        return _joined(estimate[0], *end_slopes(features.edges, rest, series))
+        return joined(estimate[0], *end_slopes(features.edges, rest, series))
 
     result = _finish(features, series, *either(series.converged, lambda: estimate, with_ends))
     if doubtful and not result.table.accurate:
@@ -124,7 +124,7 @@ def _on_cells(g: Activation) -> Integrated:
     cells, features = cells_of(partial(evaluate, g), kinks, concrete=concrete)
     series, ends = series_and_ends(cells)
     terms = series.coefficients**2
-    slopes, error = _joined(series_slopes(terms), ends, 0.0)
+    slopes, error = joined(series_slopes(terms), ends, 0.0)
     return _finish(features, series, slopes, error + interpolation_error(terms, slopes))
 
 
@@ -134,7 +134,7 @@ def _sample(g: Activation) -> tuple[Features, Array, Array, Array]:
     return features, evaluate(g, x), x, weights
 
 
-def _joined(from_series: Array, ends: Array, error: Array | float) -> _Estimate:
+def joined(from_series: Array, ends: Array, error: Array | float) -> _Estimate:
     xp = namespace(ends)
     # The two methods are independent, and have to meet at their seam.
     seam = xp.abs(ends[:, 0, -1] - from_series[:, FIRST_LEVEL, -1]).max()

@@ -63,6 +63,7 @@ class Transition(Record):
 
     The specialized branch first exists at alpha_s and becomes the equilibrium at alpha_c, with
     Δ = jump. The unspecialized state that continues the one at α = 0 turns unstable at alpha_d.
+    With another teacher activation the branch may have Δ < 0, and an α that never comes is ∞.
     """
 
     alpha_s: Array

@@ -107,7 +107,7 @@ def _landscapes(grid: Grid) -> Landscape:
     )
     tables = jax.tree.map(lambda leaf: leaf[row], tables)
     return landscape_of(
-        Ensemble(tables, K, None if grid.constants.get("beta") == 0 else beta, noise)
+        Ensemble(tables, K, None if grid.constants.get("beta") == 0 else beta, noise, None)
     )
 
 

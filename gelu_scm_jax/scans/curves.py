@@ -47,7 +47,7 @@ def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) ->
     values = {name: np.stack([getattr(s, name) for s in states]) for name in variables.STATE}
     if ensemble.beta is None:
         overlaps = (values[name] for name in "RSC")
-        stable = in_numpy(is_stable, ensemble.table, ensemble.K, alpha, *overlaps)
+        stable = in_numpy(is_stable, ensemble.table, ensemble.K, alpha, *overlaps, ensemble.cross)
         values["stable"] = stable & values["stable_in_ansatz"]
     for branch, state in zip(BRANCHES, states, strict=True):
         # Far above its transition an unspecialized state may be in doubt, but is no longer used.

@@ -14,7 +14,10 @@ _SERIES = [(-1) ** n / (n + 1) for n in range(9)]
 def chi_and_W(
     beta: Number, noise_variance: Array, eps_g: Number, fluctuation: Number
 ) -> tuple[Number, Number]:
-    """χ = 1 + β [k̃(1) − k̃(q)] and W = k̃(1) + k̃(q) − 2k̃(Δ) + ν. `fluctuation` is the bracket."""
+    """χ = 1 + β [k̃(1) − k̃(q)] and W = k̃(1) + k̃(q) − 2k̃(Δ) + ν. `fluctuation` is the bracket.
+
+    With another teacher activation, W = k̃_hh(1) + k̃_gg(q) − 2k̃_gh(Δ) + ν is the same sum.
+    """
     return 1 + fluctuation * beta, 2 * eps_g - fluctuation + noise_variance
 
 

@@ -11,13 +11,14 @@ from jax.typing import ArrayLike
 from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.numerics.arrays import in_numpy
 from gelu_scm_jax.results.records import Record, State
-from gelu_scm_jax.solvers.stability.blocks import HessianBlock, hessian_blocks
+from gelu_scm_jax.solvers.stability.blocks import HessianBlock, hessian_blocks, offset_block
 from gelu_scm_jax.solvers.stability.forms import eigenvalues, is_positive
 from gelu_scm_jax.solvers.symmetric.api import solve
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import lenient, require_concrete
-from gelu_scm_jax.theory.model import Committee, integer_widths, kernel_table
+from gelu_scm_jax.theory.ensemble import ensemble_of
+from gelu_scm_jax.theory.model import Committee, integer_widths
 from gelu_scm_jax.theory.scope import require_ansatz, require_high_temperature
 
 # Up to here the counts, of order K², are exact in float64.
@@ -29,7 +30,7 @@ MAX_STATES = 10**6
 class Stability(Record):
     """The spectrum of the full Hessian of βf, in the coordinates R_in and Q_ik with i < k.
 
-    `eigenvalues` ascend along their last axis. Each occurs `multiplicities` times and belongs to
+    A learned offset is one more coordinate. `eigenvalues` ascend along their last axis. Each occurs `multiplicities` times and belongs to
     one of the `sectors`. The counts are floats, so that they can be NaN where the state is.
     """
 
@@ -50,7 +51,6 @@ def stability(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -
     require_concrete("stability", (model, alpha))
     if not isinstance(branch, str):
         raise InputError("branch must be a name, such as 'specialized'; stability finds the state.")
-    table = kernel_table(model)
     require_ansatz(model)
     require_high_temperature(model, "stability")
     if model.K > MAX_WIDTH:
@@ -61,7 +61,10 @@ def stability(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -
     K, _ = integer_widths(model)
     alpha = numbers("alpha", alpha, low=0, most=MAX_STATES)
     state = solve(model, alpha, branch)
-    blocks = in_numpy(hessian_blocks, table, K, alpha, state.R, state.S, state.C)
+    ensemble, overlaps = ensemble_of(model), (state.R, state.S, state.C)
+    blocks = in_numpy(hessian_blocks, ensemble.table, K, alpha, *overlaps, ensemble.cross)
+    if model.learn:
+        blocks.append(offset_block(K, np.asarray(alpha), blocks[0]))
     values, multiplicities, sectors = spectrum(blocks)
     resolution = blocks[0].resolution[..., None]
 
@@ -83,14 +86,20 @@ def stability(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -
 
 
 def is_stable(
-    table: KernelTable, K: ArrayLike, alpha: ArrayLike, R: ArrayLike, S: ArrayLike, C: ArrayLike
+    table: KernelTable,
+    K: ArrayLike,
+    alpha: ArrayLike,
+    R: ArrayLike,
+    S: ArrayLike,
+    C: ArrayLike,
+    cross: KernelTable | None = None,
 ) -> Any:
     """Whether no direction lowers βf, for any K from 1 to ∞. False for a NaN state.
 
     The arguments broadcast, and may be traced.
     """
     with np.errstate(invalid="ignore", divide="ignore"):
-        blocks = hessian_blocks(table, K, alpha, R, S, C)
+        blocks = hessian_blocks(table, K, alpha, R, S, C, cross)
         return reduce(operator.and_, (is_positive(b.squares(b.resolution)) for b in blocks))
 
 

@@ -50,19 +50,24 @@ class HessianBlock:
 
 
 def hessian_blocks(
-    table: KernelTable, K: Any, alpha: Any, R: Any, S: Any, C: Any
+    table: KernelTable, K: Any, alpha: Any, R: Any, S: Any, C: Any, cross: KernelTable | None = None
 ) -> list[HessianBlock]:
-    """The blocks in the coordinates R_in and Q_ik with i < k. The arguments broadcast."""
-    xp = namespace(table, K, alpha, R, S, C)
+    """The blocks in the coordinates R_in and Q_ik with i < k. The arguments broadcast.
+
+    `cross` is the kernel of R and S, if the teacher has another activation.
+    """
+    xp = namespace(table, cross, K, alpha, R, S, C)
     K, alpha, R, S, C = xp.broadcast_arrays(*(xp.asarray(x, float) for x in (K, alpha, R, S, C)))
     S, C = xp.where(K > 1, S, 0.0), xp.where(K > 1, C, 0.0)
     n, delta = finite_width(K), xp.where(K > 1, R - S, 0.0)
     overlaps = xp.stack([R, S, C])
     # A kink's k″ is infinite at R = 1, which only rounding reaches.
-    jet = table.derivatives(overlaps, xp.maximum(1 - abs(overlaps), np.finfo(float).epsneg))
-    linear = xp.where(table.even, 0.0, table.a1)
-    pull_R, pull_S, pull_C = alpha * jet.slope
-    bend_R, bend_S, bend_C = alpha * jet.curvature
+    gaps = xp.maximum(1 - abs(overlaps), np.finfo(float).epsneg)
+    cross = table if cross is None else cross
+    taught, mutual = cross.derivatives(overlaps[:2], gaps[:2]), table.derivatives(C, gaps[2])
+    linear, linear_C = (xp.where(each.even, 0.0, each.a1) for each in (cross, table))
+    (pull_R, pull_S), pull_C = alpha * taught.slope, alpha * mutual.slope
+    (bend_R, bend_S), bend_C = alpha * taught.curvature, alpha * mutual.curvature
 
     def inverse(a: Any, stationary: Any) -> Any:
         """1/a. Rounding eats a small a, but the conditions ∇βf = 0 still know its inverse."""
@@ -74,7 +79,7 @@ def hessian_blocks(
 
     b_across = inverse(1 - C - delta**2, divided(pull_R - pull_S, delta))
     b_stationary = xp.where(
-        K > 1, b_across + n * (pull_C + alpha * linear), divided(pull_R + alpha * linear, R)
+        K > 1, b_across + n * (pull_C + alpha * linear_C), divided(pull_R + alpha * linear, R)
     )
     r_along = R + (n - 1) * S
     b_along = inverse(1 + (n - 1) * C - r_along**2, b_stationary)
@@ -126,3 +131,10 @@ def hessian_blocks(
         # Antisymmetric δR with no row sums.
         block("rotation", (n - 1) * (n - 2) / 2, [(K > 2, soft)], []),
     ]
+
+
+def offset_block(K: int, alpha: Any, like: HessianBlock) -> HessianBlock:
+    """A learned offset. At unit norms the student's mean is fixed, so it couples to nothing."""
+    curvature = alpha * K + 0 * like.resolution
+    ones = np.ones_like(curvature)
+    return HessianBlock("offset", ones, [ones > 0], [], [curvature], like.resolution)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from gelu_scm_jax.numerics.arrays import Array, leading, namespace
 from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, interpolate
@@ -40,7 +40,9 @@ _APPROACH = 1 - np.append([1, 0.8, 0.6, 0.45, 0.3], np.geomspace(0.2, 2e-8, 19))
 class Branch:
     """Piece i runs from z = ends[i] to ends[i + 1], and α is monotonic on it.
 
-    Even pieces hold minima in Δ, and odd ones maxima. `ends` is padded with `reach`, which is 1
+    Even pieces hold minima in Δ, and odd ones maxima, or the reverse if the branch is `inverted`:
+    with another teacher activation, 1/α may be negative at the largest |Δ|.
+    `ends` is padded with `reach`, which is 1
     unless the branch could not be followed that far. `crossings` are the z at which βf equals that
     of the unspecialized state, padded with 1.
     """
@@ -49,6 +51,7 @@ class Branch:
     ends: Float[Array, "max_folds+2 *batch"]
     crossings: Float[Array, "max_folds+1 *batch"]
     resolved: Bool[Array, "*batch"]
+    inverted: Int[Array, "*batch"] | None  # 0 or 1, and None for the twin
     sketch: Sketch | None  # of the unspecialized states, with which the branch is compared
 
     @property
@@ -61,7 +64,11 @@ class Branch:
 
     @property
     def starts_unstable(self) -> Array:
-        return self.folds % 2 == 1
+        return (self.folds + self.first_stable) % 2 == 1
+
+    @property
+    def first_stable(self) -> Array | int:
+        return 0 if self.inverted is None else self.inverted
 
     def is_rough(self, panel: Array) -> Array:
         """Whether these panels miss their tolerance."""
@@ -100,7 +107,10 @@ def tabulate_branch(landscape: Landscape) -> Branch:
     too_many = (folds[-1] < reach) | (crossings[-1] < 1)
     resolved = ~(followed & (excess > 1)).any(axis=0) & ~too_many
     ends = xp.concatenate([xp.zeros_like(folds[:1]), folds[:-1], reach[None]])
-    return Branch(fields, ends, crossings, resolved, sketch)
+    inverted = None
+    if landscape.mismatch is not None:
+        inverted = (fold_condition(fields)(0, knots[0]) < 0).astype(np.int32)
+    return Branch(fields, ends, crossings, resolved, inverted, sketch)
 
 
 def _split(lower: Array, upper: Array) -> Array:

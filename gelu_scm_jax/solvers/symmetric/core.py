@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import jax
@@ -18,6 +18,7 @@ from gelu_scm_jax.activations import activation
 from gelu_scm_jax.numerics.arrays import (
     Array,
     batched_natively,
+    choose,
     in_numpy,
     in_turn,
     namespace,
@@ -37,18 +38,21 @@ from gelu_scm_jax.solvers.symmetric.landscape import Landscape
 from gelu_scm_jax.solvers.symmetric.onset import (
     Critical,
     Landmarks,
+    Survey,
     find_landmarks,
     find_transition,
     moving_values,
 )
+from gelu_scm_jax.solvers.symmetric.sides import checked, earlier, lower, opposite, with_constants
 from gelu_scm_jax.solvers.symmetric.states import Choice, Located, describe, find_states, locate
 from gelu_scm_jax.support.compilation import LEAN, UNOPTIMIZED, Program
 from gelu_scm_jax.support.tracing import is_traced
 from gelu_scm_jax.theory.ensemble import Ensemble, ensemble_of
 from gelu_scm_jax.theory.functions import per_unit
-from gelu_scm_jax.theory.model import Committee
+from gelu_scm_jax.theory.model import Committee, teacher_activation
 
 T = TypeVar("T")
+Search = tuple[Landscape, Branch, Choice]
 
 # NumPy takes this many points at a time, which fit the processor's cache.
 RUN = 2**12
@@ -59,14 +63,6 @@ _MANY_SURVEYS = 200
 _SHORTEST_RUN = 32
 # A state and a bound on it are each right to this share, and to the rounding of α k̃(1).
 _FLIP_MARGIN, _FLIP_ROUNDING = 1e-9, 1e-14
-
-
-class Survey(NamedTuple):
-    """What all α of a model share."""
-
-    branch: Branch
-    landmarks: Landmarks
-    transition: Transition
 
 
 def landscape_of(ensemble: Ensemble, side: float = 1.0) -> Landscape:
@@ -86,6 +82,7 @@ class Solver:
     def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble = ensemble
         self._surveys: dict[float, Survey] = {}
+        self._traced_sides: list[tuple[Landscape, Survey]] = []
 
     def _side(self, side: float) -> tuple[Landscape, Survey]:
         landscape = landscape_of(self.ensemble, side)
@@ -94,8 +91,34 @@ class Solver:
             self._surveys[side] = (_traced_survey if is_traced(fixed) else _concrete_survey)(fixed)
         return landscape, self._surveys[side]
 
+    def _contenders(self) -> list[tuple[Landscape, Survey]]:
+        """The sides on which the equilibrium may lie. The first wins ties."""
+        if self.ensemble.mismatch is None:
+            return [self._side(1.0)]
+        fixed = stop_gradient(self.ensemble.mismatch)
+        if not is_traced((fixed.side, fixed.one_sided)):
+            first = float(fixed.side)
+            return [self._side(side) for side in ([first] if fixed.one_sided else [first, -first])]
+        if not self._traced_sides:
+            first = replace(landscape_of(self.ensemble), side=fixed.side)
+            both = first, opposite(first)
+            self._traced_sides = [(each, _traced_survey(stop_gradient(each))) for each in both]
+        return self._traced_sides
+
+    def _first_departure(self) -> tuple[Landscape, Landmarks, Transition]:
+        (landscape, first), *others = self._contenders()
+        if not others:
+            return landscape, first.landmarks, first.transition
+        other, second = others[0]
+        sides = (landscape, first), (other, second)
+        flip, found = run(earlier, *stop_gradient(sides))
+        side, marks = choose(
+            flip, (other.side, second.landmarks), (landscape.side, first.landmarks)
+        )
+        return replace(landscape, side=side), marks, found
+
     def transition(self) -> Transition:
-        landscape, (_, landmarks, found) = self._side(1.0)
+        landscape, landmarks, found = self._first_departure()
         if not is_traced(landscape):
             return found
         values = Critical(found.alpha_s, found.alpha_c, found.alpha_d, found.jump)
@@ -110,19 +133,44 @@ class Solver:
 
     def states(self, alpha: Array, name: str) -> State:
         """The states on the named branch."""
-        landscape, found = self._side(-1.0 if name == "antispecialized" else 1.0)
-        common = landscape, found.branch, choose_pieces(found.branch, found.transition, name)
-        if is_traced((landscape, alpha)):
-            located, state = run(_located_states, *stop_gradient((*common, alpha)))
-            state = differentiated_as(_describe, state, (landscape, common[2], alpha, located))
-        elif alpha.size >= LONG:
-            state = _elementwise(_compiled_states, common, alpha, 8 * RUN)
-        else:
-            state = _elementwise(partial(in_numpy, find_states), common, alpha, RUN)
-        if name == "antispecialized" and self.ensemble.beta is None:
+        twin, sign = self.ensemble.mismatch is None, -1.0 if name == "antispecialized" else 1.0
+        sides = self._contenders() if name == "equilibrium" else [self._side(sign)]
+        searches = [
+            (landscape, found.branch, choose_pieces(found.branch, found.transition, name))
+            for landscape, found in sides
+        ]
+        traced = is_traced((self.ensemble, alpha))
+        state = (_traced_states if traced else _concrete_states)(searches, alpha)
+        flippable = ("antispecialized",) if twin else ("antispecialized", "specialized")
+        if name in flippable and self.ensemble.beta is None:
             undercut = run(_is_undercut, *stop_gradient((self.ensemble, alpha, state)))
-            return replace(state, status=doubted(state.status, undercut))
-        return state
+            state = replace(state, status=doubted(state.status, undercut))
+        if twin:
+            return state
+        if name == "equilibrium":
+            state = run(checked, state, alpha, sides[0][1].transition.alpha_d)
+        return run(with_constants, self.ensemble, alpha, state)
+
+
+def _concrete_states(searches: list[Search], alpha: Array) -> State:
+    long = alpha.size >= LONG
+    find, length = (_compiled_states, 8 * RUN) if long else (partial(in_numpy, find_states), RUN)
+    state, *others = (_elementwise(find, search, alpha, length) for search in searches)
+    return in_numpy(lower, searches[1][0], alpha, state, *others)[1] if others else state
+
+
+def _traced_states(searches: list[Search], alpha: Array) -> State:
+    """The side is chosen first, so that only the state that is returned is differentiated."""
+    found = [run(_located_states, *stop_gradient((*search, alpha))) for search in searches]
+    (landscape, _, choice), (located, state) = searches[0], found[0]
+    if len(searches) > 1:
+        (other, _, other_choice), (other_located, other_state) = searches[1], found[1]
+        flip, state = run(lower, *stop_gradient((other, alpha)), state, other_state)
+        side, choice, located = choose(
+            flip, (other.side, other_choice, other_located), (landscape.side, choice, located)
+        )
+        landscape = replace(landscape, side=side)
+    return differentiated_as(_describe, state, (landscape, choice, alpha, located))
 
 
 def solver_of(model: Committee) -> Solver:
@@ -134,7 +182,10 @@ def solver_of(model: Committee) -> Solver:
     from jax.extend.core import get_opaque_trace_state
 
     # The activation is part of the occasion, since the globals that it reads may have changed.
-    occasion = get_opaque_trace_state(), jax.tree.structure(activation(model.g))
+    occasion = (
+        get_opaque_trace_state(),
+        jax.tree.structure([activation(model.g), activation(teacher_activation(model))]),
+    )
     if model not in _shared_solvers or _shared_solvers[model][0] != occasion:
         _shared_solvers[model] = occasion, solver
     return _shared_solvers[model][1]
@@ -192,7 +243,9 @@ def choose_pieces(branch: Branch, transition: Transition, name: str) -> Choice:
         threshold, trusted = transition.alpha_c, transition.status == Status.OK
     # Stable and unstable pieces alternate, and the antispecialized state may be either.
     first, stride = int(name == "barrier"), 1 if name == "antispecialized" else 2
-    return Choice(threshold, np.asarray(first), np.asarray(stride), trusted)
+    return Choice(
+        threshold, xp.asarray((first + branch.first_stable) % stride), np.asarray(stride), trusted
+    )
 
 
 def _is_undercut(ensemble: Ensemble, alpha: Array, state: State) -> Array:

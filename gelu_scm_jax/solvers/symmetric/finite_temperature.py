@@ -29,10 +29,21 @@ class FiniteTemperature(Landscape):
     orientation: ClassVar[int] = -1
 
     def _drops(self, x: Point) -> list[Number]:
-        """k̃(1) − k̃ at Δ and at q."""
+        """ε_g, and k̃(1) − k̃(q)."""
         gaps = [_to_edge(value_of(each)) for each in (x.gap, x.spread)]
         points = self.delta(x), 1 - x.spread
-        return [k.drop_at(c) for k, c in zip(self.table.jets(points, gaps), points, strict=True)]
+        if self.mismatch is None:
+            jets = self.table.jets(points, gaps)
+        else:
+            jets = self.cross.jets(points[:1], gaps[:1]) + self.table.jets(points[1:], gaps[1:])
+        drop, fluctuation = (k.drop_at(c) for k, c in zip(jets, points, strict=True))
+        return [self._with_floor(drop), fluctuation]
+
+    def _with_floor(self, drop: Number) -> Number:
+        return drop if self.mismatch is None else drop + self.mismatch.floor
+
+    def uncorrelated(self, gap: Array) -> Point:
+        return Point(gap, 0 * gap, gap * (2 - gap))
 
     def energy_and_entropy(self, x: Point) -> tuple[Number, Number]:
         energy = replica.energy(self.beta, self.noise_variance, *self._drops(x))
@@ -56,14 +67,23 @@ class FiniteTemperature(Landscape):
 
     @property
     def _q_leaves_first(self) -> Array:
-        return (self.beta * self.noise_variance > 1 + _BAYES_SLACK) & self.is_quadratic
+        if self.mismatch is None:
+            return (self.beta * self.noise_variance > 1 + _BAYES_SLACK) & self.is_quadratic
+        # At Δ = q = 0, q turns unstable at 2α a₂ βW = χ², and Δ at 2α g₂h₂ = χ.
+        eps_g, a2 = self._with_floor(self.cross.nonlinear_variance), self.table.a2
+        chi, W = replica.chi_and_W(
+            self.beta, self.noise_variance, eps_g, self.table.nonlinear_variance
+        )
+        return (self.beta * W * a2 > chi * self.cross.a2 * (1 + _BAYES_SLACK)) & (
+            a2 > self.negligible
+        )
 
     @property
     def specializes(self) -> Array:
         # α has the sign of k̃′(Δ)/Δ whatever q is, so an odd activation has no state with Δ < 0.
         delta = self.side * leading(np.geomspace(1e-9, 0.999, 64), self.side)
-        pull = (self.side * self.table.derivatives(delta).slope).max(axis=0)
-        return super().specializes & (pull > _LEAST_SLOPE * self.table.nonlinear_variance)
+        pull = (self.side * self.cross.derivatives(delta).slope).max(axis=0)
+        return super().specializes & (pull > _LEAST_SLOPE * self.strength)
 
     def branch_start(self, gap: Array) -> tuple[Point, Array]:
         """The smallest q ≥ Δ², on a coarse grid, at which βf stops rising with q."""
@@ -72,10 +92,13 @@ class FiniteTemperature(Landscape):
         excess = ratios * delta**2  # (q − Δ²)/(1 − q)
         # βν = 1 is Bayes optimal, with q = |Δ| near 0, which continues smoothly as 1 − gap.
         optimal = abs(self.beta * self.noise_variance - 1) <= _BAYES_SLACK
+        optimal &= self.mismatch is None
         spreads = xp.where(optimal, gap, gap * (2 - gap) / (1 + excess))
-        own = self.table.derivatives(delta, _to_edge(gap))
+        own = self.cross.derivatives(delta, _to_edge(gap))
         shared = self.table.derivatives(1 - spreads, _to_edge(spreads))
-        chi, W = replica.chi_and_W(self.beta, self.noise_variance, own.drop, shared.drop)
+        chi, W = replica.chi_and_W(
+            self.beta, self.noise_variance, self._with_floor(own.drop), shared.drop
+        )
         past = excess * chi > self.beta * W * shared.slope * delta / own.slope
         index = xp.maximum(past.argmax(axis=0) - 1, 0)[None]
         spread, chi = (xp.take_along_axis(values, index, axis=0)[0] for values in (spreads, chi))

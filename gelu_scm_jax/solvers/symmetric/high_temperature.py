@@ -9,9 +9,18 @@ import numpy as np
 from gelu_scm_jax.numerics.arrays import Array, namespace
 from gelu_scm_jax.numerics.taylor import Number, revalued, sqrt, value_of
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
-from gelu_scm_jax.theory.symmetric import Overlaps, entropy_per_unit, error, finite_width
+from gelu_scm_jax.theory.mismatch import MOST_ALIGNED, largest_total
+from gelu_scm_jax.theory.symmetric import (
+    Overlaps,
+    entropy_per_unit,
+    error,
+    finite_width,
+    unexplained,
+)
 
 _STARTS = 8
+# With another teacher activation, R + (K−1)S may have either sign. These are shares of its range.
+_TOTALS = np.array([0, 0, 1, -1, 0.7, -0.7, 0.4, -0.4, 0])
 
 
 @jax.tree_util.register_dataclass
@@ -19,7 +28,7 @@ _STARTS = 8
 class HighTemperature(Landscape):
     """The mean and the spread are those of `Overlaps`, and Δ = side · (1 − gap) √(1 − C).
 
-    One unit has R = 1 − mean alone. Its spread is then a spare coordinate, which settles at 1.
+    One unit has R = aim − mean alone. Its spread is then a spare coordinate, which settles at 1.
     """
 
     orientation: ClassVar[int] = 1
@@ -33,19 +42,19 @@ class HighTemperature(Landscape):
     def _overlaps(self, x: Point) -> tuple[Overlaps, list[Array]]:
         """The overlaps, and the distances of R, S and C from ±1."""
         xp, K, single = namespace(self.K, value_of(x.mean)), finite_width(self.K), self.K == 1
-        learned = x.mean * (2 - x.mean)
+        learned, aim, side = unexplained(self.mismatch, x.mean), self.aim, self.side
         C = (x.spread - learned) * xp.where(single, 0.0, 1 / xp.where(single, 1.0, K - 1))
         delta, missing, room = self._departure(x.gap, C)
-        S = (revalued(-delta, xp.where(self.side > 0, missing, 2 - missing)) - x.mean) / K
+        S = (revalued(-delta, (aim - side) + side * missing) - x.mean) / K
         spread = x.spread * ~single + learned * single
         R, mean = value_of(delta + S), value_of(x.mean)
-        to_edge = (1 - 1 / K) * missing + xp.where(self.side > 0, mean, 2 - mean) / K
+        to_edge = (1 - 1 / K) * missing + ((1 - side * aim) + side * mean) / K
         to_edge = xp.where(R * self.side > 0, to_edge, 1 - xp.abs(R))
         gaps = [to_edge, 1 - xp.abs(value_of(S)), 1 - xp.abs(value_of(C))]
         return Overlaps(delta + S, S, C, x.mean, spread, room), gaps
 
     def _error(self, at: Overlaps, gaps: list[Array], a1: Array) -> Number:
-        return error(self.table, a1, finite_width(self.K), at, gaps)
+        return error(self.table, self.mismatch, a1, finite_width(self.K), at, gaps)
 
     def energy_and_entropy(self, x: Point) -> tuple[Number, Number]:
         at, gaps = self._overlaps(x)
@@ -80,28 +89,75 @@ class HighTemperature(Landscape):
 
     def branch_start(self, gap: Array) -> tuple[Point, Array]:
         """The leading order in C: R + (K−1)S = 1, or S = C = 0 if no linear part asks for more."""
+        if self.mismatch is not None:
+            return self._mismatched_branch_start(gap)
         xp, K, a1 = namespace(self.K, gap), finite_width(self.K), self.linear_part
         delta, room = self.side * (1 - gap), gap * (2 - gap)
         mean = xp.where(a1 > 0, 0.0, 1 - delta)
-        S = xp.clip((1 - mean - delta) / K, -1 + gap / 2, 1 - gap / 2)
-        slopes = self.table.derivatives(xp.clip(xp.stack([delta + S, S]), -1, 1)).slope
-        secant = (slopes[0] - slopes[1]) / delta
+        secant = self._secant(delta, xp.clip((1 - mean - delta) / K, -1 + gap / 2, 1 - gap / 2))
         share = secant / (K * a1 + abs(secant))
         return Point(gap, mean, room * xp.where(a1 > 0, share * (1 - 1 / K), 1.0)), room * secant
+
+    def _secant(self, delta: Array, S: Array) -> Array:
+        """[k′(R) − k′(S)]/Δ, which is 1/α over the second bracket of the entropy."""
+        xp = namespace(delta, S)
+        slopes = self.cross.derivatives(xp.clip(xp.stack([delta + S, S]), -1, 1)).slope
+        return (slopes[0] - slopes[1]) / delta
+
+    def _mismatched_branch_start(self, gap: Array) -> tuple[Point, Array]:
+        """The same for any aim, at which C need not be small."""
+        xp, K, a1 = namespace(self.K, gap), finite_width(self.K), self.linear_part
+        share = self.strength / (K * a1 + self.strength)
+        mean = share * (self.aim - self.side * (1 - gap))
+        # C without the spread, which moves Δ by little.
+        apart = xp.clip(1 + unexplained(self.mismatch, mean) / (K - 1), 1 - MOST_ALIGNED, 1.5)
+        apart = 1 + (apart - 1) * (1 - share)
+        delta, room = self.side * (1 - gap) * xp.sqrt(apart), gap * (2 - gap) * apart
+        secant = self._secant(delta, (self.aim - mean - delta) / K)
+        spread = room * xp.where(a1 > 0, secant / (K * a1 + abs(secant)) * (1 - 1 / K), 1.0)
+        return Point(gap, mean, spread), room * secant
+
+    def uncorrelated(self, gap: Array) -> Point:
+        return Point(gap, self.aim - self.side * (1 - gap), gap * (2 - gap))
 
     def unspecialized_start(self, alpha: Array, index: Array | int) -> Point:
         """The state of a linear activation, and then states ever closer to the teacher.
 
         In the last guess, odd units nearly cancel each other and ignore the teacher.
         """
+        if self.mismatch is not None:
+            return self._mismatched_start(alpha, index)
         xp, K, opposed = namespace(self.K, alpha), finite_width(self.K), index == _STARTS - 1
         mean = xp.where(opposed, 1.0, 0.6**index / (1 + K * self.linear_part * alpha))
         C = mean * (mean - 1) / (K - 1 + mean)
         spread = xp.where(opposed, 1 - 0.98 * xp.minimum(K - 1, 1), mean * (1 - C))
         return Point(xp.ones_like(mean), mean, xp.where(K == 1, 1.0, spread))
 
+    def _mismatched_start(self, alpha: Array, index: Array | int) -> Point:
+        """The state of a linear student, one that ignores the teacher, and then cold ones."""
+        xp, K, variance = (
+            namespace(self, alpha),
+            finite_width(self.K),
+            self.table.nonlinear_variance,
+        )
+        cold = 1 / (1 + K * alpha * (self.linear_part + xp.maximum(variance, self.strength)))
+        left = xp.where(index < 2, self.unlearned(alpha), cold)
+        widest = xp.minimum(
+            largest_total(K), 1 + xp.sqrt(self.strength / (variance + self.negligible))
+        )
+        share = xp.asarray(_TOTALS)[index]
+        # Of two mirror images, the one with S ≥ 0 is meant.
+        share = xp.where(self.cross.even, abs(share), share)
+        total = xp.where(index == 0, self.aim, share * widest)
+        mean = (self.aim - total) + total * left
+        C = (left - unexplained(self.mismatch, mean)) / (K - 1 + left)
+        return Point(xp.ones_like(mean), mean, xp.where(K == 1, 1.0, left * (1 - C)))
+
     @property
     def start_count(self) -> Array:
+        xp, curved, count = namespace(self), self.table.nonlinear_variance, _STARTS
+        if self.mismatch is not None:
+            curved, count = xp.maximum(curved, 2 * self.strength), len(_TOTALS)
         # A strong linear part holds R + (K−1)S near one value.
-        held = (self.linear_part > self.table.nonlinear_variance) & (self.K > 1)
-        return namespace(self.K).where(held | (np.inf == self.K), 1, _STARTS)
+        held = (self.linear_part > curved) & (self.K > 1)
+        return xp.where(held | (np.inf == self.K), 1, count)

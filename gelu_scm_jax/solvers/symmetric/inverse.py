@@ -11,7 +11,7 @@ from gelu_scm_jax.results.status import grade
 from gelu_scm_jax.solvers.symmetric.branch import Branch, read
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape
 from gelu_scm_jax.solvers.symmetric.nodes import following
-from gelu_scm_jax.solvers.symmetric.onset import inverse_alpha_d, reciprocal
+from gelu_scm_jax.solvers.symmetric.onset import inverse_alpha_d, reciprocal, stays_stable
 
 # From this z on, 1/α is measured from the bifurcation, which is known to more digits.
 _ANCHORED = 0.9
@@ -35,14 +35,15 @@ def find_alpha(landscape: Landscape, branch: Branch, delta: Array) -> tuple[Arra
     inverse_alpha = read(fields, z, fields.panel(z))[1]
     bifurcation, tabulated = read(fields, branch.reach, fields.used - 1)
     anchored = inverse_alpha - tabulated + inverse_alpha_d(landscape, bifurcation, whole)
-    inverse_alpha = xp.where((z > _ANCHORED) & whole, anchored, inverse_alpha)
+    near = (z > _ANCHORED) & whole & ~stays_stable(landscape, tabulated)
+    inverse_alpha = xp.where(near, anchored, inverse_alpha)
     alpha = reciprocal(landscape, xp.where(reserve == 0, 0.0, inverse_alpha))
 
     exists = xp.where(
         landscape.specializes, reached & (alpha > 0), (landscape.K > 1) & (delta == 0)
     )
     faint = (z > _ANCHORED) & (delta != 0)
-    faint &= inverse_alpha < _FAINT * landscape.table.nonlinear_variance
+    faint &= inverse_alpha < _FAINT * landscape.strength
     smooth = branch.resolved & ~faint & ~branch.is_rough(fields.panel(z))
     status = grade(
         valid=landscape.table.valid,

@@ -6,12 +6,11 @@ from typing import ClassVar, NamedTuple
 
 from jaxtyping import Float
 
-from gelu_scm_jax.numerics.arrays import Array, namespace
+from gelu_scm_jax.numerics.arrays import Array, namespace, stop_gradient
 from gelu_scm_jax.numerics.taylor import Number, Taylor, variables
 from gelu_scm_jax.theory.ensemble import Ensemble
+from gelu_scm_jax.theory.symmetric import NEGLIGIBLE, finite_width
 
-# A Hermite coefficient is the square of a number known to 1e-13, so this share of k is rounding.
-_NEGLIGIBLE = 1e-26
 GAP, MEAN, SPREAD = range(3)
 # energy · weights[0] − entropy · weights[1] covers both α = 0 and 1/α = 0.
 Weights = tuple[Array | float, Array | float]
@@ -65,6 +64,10 @@ class Landscape(Ensemble, ABC):
     def start_count(self) -> Array:
         """How many guesses it takes to find every unspecialized state."""
 
+    @abstractmethod
+    def uncorrelated(self, gap: Array) -> Point:
+        """The point with S = C = 0 and q = Δ², at which the equations can always be evaluated."""
+
     def in_doubt(self, x: Point) -> Array:
         """Whether replica symmetry may be broken at x."""
         return namespace(x).zeros_like(x.spread, bool)
@@ -87,18 +90,28 @@ class Landscape(Ensemble, ABC):
     @property
     def specializes(self) -> Array:
         """Whether there are states with Δ ≠ 0. A linear activation has none, nor has one unit."""
-        return (self.table.nonlinear_variance > self.negligible) & (self.K > 1)
+        return (self.strength > self.negligible) & (self.K > 1)
 
     @property
     def is_quadratic(self) -> Array:
         """Whether a₂ > 0, beyond rounding."""
-        return self.table.a2 > self.negligible
+        return self.cross.a2 > self.negligible
 
     @property
     def linear_part(self) -> Array:
         """a₁, but 0 for an even activation, whose symmetry rounding must not break."""
-        return namespace(self.table.a1).where(self.table.a1 < self.negligible, 0.0, self.table.a1)
+        xp, table = namespace(self.table.a1, self.K), self.table
+        a1 = xp.where(table.a1 < self.negligible, 0.0, table.a1)
+        if self.mismatch is None:
+            return a1
+        # At K = ∞ no result depends on it, and a strong one leaves a single state at each Δ.
+        strong = stop_gradient(table.a1 + table.nonlinear_variance + self.strength)
+        return xp.where(xp.isinf(self.K), strong, a1)
+
+    def unlearned(self, alpha: Array) -> Array:
+        """The share of the linear part that a linear student has yet to learn."""
+        return 1 / (1 + finite_width(self.K) * self.linear_part * alpha)
 
     @property
     def negligible(self) -> Array:
-        return _NEGLIGIBLE * (self.table.a0 + self.table.a1 + self.table.nonlinear_variance)
+        return NEGLIGIBLE * (self.table.a0 + self.table.a1 + self.table.nonlinear_variance)

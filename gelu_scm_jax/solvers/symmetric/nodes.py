@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gelu_scm_jax.numerics.arrays import Array, leading, namespace, shared
+from gelu_scm_jax.numerics.arrays import Array, choose, leading, namespace, shared
 from gelu_scm_jax.numerics.implicit import implicit
 from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, Points, Values, refitted
 from gelu_scm_jax.numerics.polynomials import (
@@ -15,7 +15,7 @@ from gelu_scm_jax.numerics.polynomials import (
     power_coefficients,
 )
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
-from gelu_scm_jax.solvers.symmetric.relaxation import relax
+from gelu_scm_jax.solvers.symmetric.relaxation import Solution, relax
 from gelu_scm_jax.solvers.symmetric.unspecialized import Sketch, best_unspecialized
 
 # The fields over z = √gap. The spreads and 1/α are divided by z², with which they vanish. The rival
@@ -36,6 +36,8 @@ _CLEARANCE = 0.05
 # A panel narrower than this share of z has closed in on a seam of the kernel's table, which no
 # split can smooth. Its tolerance widens, by at most the second factor.
 _NARROW, _MOST_LENIENT = 0.05, 500
+# Where a branch leaves its domain, it is followed until 1/(α z²) is this share of k̃.
+VOID = 1e-4
 
 
 def point_at(z: Array, scaled_spread: Array, mean: Array) -> Point:
@@ -45,10 +47,11 @@ def point_at(z: Array, scaled_spread: Array, mean: Array) -> Point:
 def sample_branch(z: Points, arguments: tuple[Landscape, Sketch | None]) -> tuple[Values, Array]:
     """The fields at the nodes, and the error that each panel may have."""
     landscape, sketch = arguments
-    xp, variance = namespace(z, landscape), landscape.table.nonlinear_variance
+    xp, variance = namespace(z, landscape), landscape.strength
     needed = (z[0] < 1) & landscape.specializes & landscape.table.valid
     # Around z = 1 the rival is the state from which the branch starts, so that Δ³ divides out.
-    rivals = xp.where(z[-1] > 1, 1, landscape.start_count) * (needed & (landscape.side > 0))
+    competes = (landscape.side > 0) | (landscape.mismatch is not None)
+    rivals = xp.where(z[-1] > 1, 1, landscape.start_count) * (needed & competes)
     z = xp.where(z[0] < 1, z, 0.5)
     gap = z * z
     start, guess = landscape.branch_start(gap)
@@ -82,7 +85,37 @@ def sample_branch(z: Points, arguments: tuple[Landscape, Sketch | None]) -> tupl
         *[xp.full_like(relative, np.inf)] * 3,
     ]
     values = xp.where(own.converged & (rival.converged | (rivals == 0)), values, np.nan)
-    return xp.where(needed, values, 0.0), xp.where(needed, xp.stack(tolerances), 1.0)
+    allowed = xp.stack(tolerances)
+    if landscape.mismatch is not None:
+        void = _is_void(landscape, z, own, guess, xp.isnan(values[0]))
+        values, allowed = (
+            xp.where(void, _filler(landscape, gap, own), values),
+            xp.where(void, np.inf, allowed),
+        )
+    return xp.where(needed, values, 0.0), xp.where(needed, allowed, 1.0)
+
+
+def _is_void(landscape: Landscape, z: Points, own: Solution, guess: Array, failed: Array) -> Array:
+    """Whether no α > 0 has a state on these panels, as where k̃_gh falls with |Δ|.
+
+    There the equations need not have a solution at all. A panel on which they stop having one is
+    split until its α are beyond `VOID`, and is then given up.
+    """
+    xp = namespace(landscape, z)
+    weight = xp.where(xp.isfinite(own.weight), own.weight, guess)
+    highest = xp.where(z < 1, weight / (z * z), -np.inf).max(axis=0)
+    # Around z = 1, a state may lie between the nodes and that point.
+    highest = xp.where(failed.any(axis=0), highest, (weight / (z * z)).max(axis=0))
+    return highest < xp.where(failed.any(axis=0), VOID * landscape.strength, 0.0)
+
+
+def _filler(landscape: Landscape, gap: Array, own: Solution) -> Values:
+    """The fields of a void panel: a negative 1/α, no advantage, and harmless points."""
+    xp, ones = namespace(landscape, gap), namespace(gap).ones_like(gap)
+    x = choose(own.converged.all(axis=0), own.x, landscape.uncorrelated(gap))
+    rival, scale = landscape.uncorrelated(ones), landscape.strength * ones
+    fields = x.spread / gap, x.mean, -VOID * scale, scale, -ones, rival.spread / gap, rival.mean
+    return xp.stack(fields)
 
 
 def _advantage(

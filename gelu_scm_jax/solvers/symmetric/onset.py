@@ -10,7 +10,6 @@ from gelu_scm_jax.numerics.arrays import (
     Array,
     blank_unless,
     choose,
-    for_loop,
     leading,
     namespace,
     stop_gradient,
@@ -22,6 +21,7 @@ from gelu_scm_jax.results.records import Transition
 from gelu_scm_jax.results.status import classify, grade, is_usable
 from gelu_scm_jax.solvers.symmetric import nodes
 from gelu_scm_jax.solvers.symmetric.branch import Branch, fold_condition, read
+from gelu_scm_jax.solvers.symmetric.counting import count_transitions
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
 from gelu_scm_jax.solvers.symmetric.unspecialized import best_unspecialized
 
@@ -29,7 +29,7 @@ from gelu_scm_jax.solvers.symmetric.unspecialized import best_unspecialized
 _AGREEMENT = 1e-9
 # 1/α below this many times the kernel's rounding stems from that, or from the stand-in for K = ∞.
 _NEVER = 100
-_SAMPLES_PER_PIECE = 32
+_INSIDE = 0.01
 
 
 class Landmarks(NamedTuple):
@@ -38,6 +38,14 @@ class Landmarks(NamedTuple):
     roots: Float[Array, "3 *batch"]  # in z. One that equals 1 is the bifurcation, and stays there
     panels: Piecewise
     whole: Bool[Array, "*batch"]  # whether the branch was followed to the bifurcation
+
+
+class Survey(NamedTuple):
+    """What all α of a model share, on one side of Δ = 0."""
+
+    branch: Branch
+    landmarks: Landmarks
+    transition: Transition
 
 
 class Critical(NamedTuple):
@@ -84,9 +92,21 @@ def _values(landscape: Landscape, marks: Landmarks) -> tuple[Critical, Array]:
     # Measured from α_d, which is known to more digits, the three keep their order.
     rises = xp.maximum(inverse_alpha - inverse_alpha[2], 0.0)
     jump = xp.where(landscape.specializes, landscape.delta(crossing), 0.0)
-    alpha_s, alpha_c, alpha_d = reciprocal(landscape, rises + onset)
-    mismatch = xp.maximum(xp.abs(inverse_alpha[2] - onset), inverse_alpha[2] - inverse_alpha[1])
-    return Critical(alpha_s, alpha_c, alpha_d, jump), mismatch
+    error = xp.maximum(xp.abs(inverse_alpha[2] - onset), inverse_alpha[2] - inverse_alpha[1])
+    if landscape.mismatch is None:
+        return Critical(*reciprocal(landscape, rises + onset), jump), error  # type: ignore[call-arg]
+    stays = stays_stable(landscape, inverse_alpha[2])
+    inverse_alpha = xp.where(stays, inverse_alpha, rises + onset)
+    alpha_s, alpha_c, alpha_d = reciprocal(
+        landscape, xp.where(inverse_alpha < 0, 0.0, inverse_alpha)
+    )
+    jump = xp.where(xp.isinf(alpha_c), 0.0, jump)
+    return Critical(alpha_s, alpha_c, alpha_d, jump), xp.where(stays, 0.0, error)
+
+
+def stays_stable(landscape: Landscape, inverse_alpha: Array) -> Array:
+    """Whether the table's 1/α at the bifurcation is negative, as g₂h₂ < 0 makes it."""
+    return (inverse_alpha < -_AGREEMENT * landscape.strength) & (landscape.mismatch is not None)
 
 
 def _conditions(unknowns: Sequence[Array], marks: Landmarks) -> list[Array]:
@@ -102,7 +122,15 @@ def inverse_alpha_d(landscape: Landscape, x: Point, reached: Array) -> Array:
     xp = namespace(landscape, x)
     # With no linear part that point is exactly R = S = C = 0, whose coordinates are all 1.
     moved = reached & ((landscape.linear_part > 0) | xp.isinf(landscape.K))
-    gap, mean, spread = (xp.where(moved, each, 1.0) for each in x)
+    if landscape.mismatch is None:
+        gap, mean, spread = (xp.where(moved, each, 1.0) for each in x)
+    else:
+        # R + (K−1)S is of first order in g₁, so the point keeps its derivatives.
+        exact = landscape.uncorrelated(xp.ones_like(x.gap))
+        gap, mean, spread = (
+            xp.where(moved, each, there + xp.where(reached, each - stop_gradient(each), 0.0))
+            for each, there in zip(x, exact, strict=True)
+        )
     energy, entropy = landscape.energy_and_entropy(Point(variables(gap)[0], mean, spread))
     return xp.where(reached, energy.bend() / entropy.bend(), 0.0)
 
@@ -115,56 +143,39 @@ def reciprocal(landscape: Landscape, inverse_alpha: Array) -> Array:
 
 def find_transition(landscape: Landscape, branch: Branch, marks: Landmarks) -> Transition:
     xp, specializes = namespace(landscape), landscape.specializes
-    values, mismatch = _values(landscape, marks)
+    values, error = _values(landscape, marks)
     # Without a₂, Δ = 0 stays stable at K = ∞, wherever the barrier ends.
     known = marks.whole | (xp.isinf(landscape.K) & ~landscape.is_quadratic) | ~specializes
-    agrees = known & (values.alpha_d > 0) & (mismatch <= _AGREEMENT / values.alpha_s)
+    agrees = known & (values.alpha_d > 0) & (error <= _AGREEMENT / values.alpha_s)
     # A branch that starts unstable has to cross the unspecialized state somewhere.
     crosses = marks.roots[1] < 1
     complete = branch.resolved & agrees & (crosses | ~branch.starts_unstable)
     found = xp.isfinite(values.alpha_c + values.jump) & (marks.whole | branch.starts_unstable)
+    if landscape.mismatch is not None:
+        never = xp.isinf(values.alpha_c) & marks.whole
+        complete = xp.where(never, branch.resolved & xp.isinf(values.alpha_d), complete)
+        # The branch has to be a minimum in S and C too, where it takes over.
+        z_c = xp.minimum(marks.roots[1], 1 - _INSIDE)
+        complete &= never | (branch.fields(nodes.FIRM, z_c) > 0.5)
+        found |= never
     status = grade(
         valid=landscape.table.valid,
         found=found | ~specializes,
         accurate=landscape.table.accurate & (complete | ~specializes),
     )
     usable = is_usable(status)
-    happens, blank = specializes & usable, blank_unless(usable)
+    happens, blank = specializes & usable & (values.alpha_c < np.inf), blank_unless(usable)
     return Transition(
         alpha_s=values.alpha_s * blank,
         alpha_c=values.alpha_c * blank,
         alpha_d=values.alpha_d * blank_unless(usable & known),
         jump=values.jump * blank,
         order=classify(happens, *values),
-        n_transitions=(happens * _count(landscape, branch, marks.roots[1])).astype(np.int8),
+        n_transitions=happens
+        * count_transitions([(landscape, branch)], marks.roots[1], values.alpha_c),
         replica_symmetry_in_doubt=_in_doubt(landscape, values.alpha_c, happens),
         status=status,
     )
-
-
-def _count(landscape: Landscape, branch: Branch, z_c: Array) -> Array:
-    """The number of stable pieces that hold the equilibrium at some α."""
-    xp, low, high = namespace(branch), branch.ends[0:-1:2], branch.ends[1::2]
-    later = high < z_c
-    shares = leading(np.linspace(0, 1, _SAMPLES_PER_PIECE + 2)[1:-1], low)
-
-    def ever_lowest(piece: Array, wins: Array) -> Array:
-        """Whether a sample of this piece lies below those of all others, at its own α."""
-        # The index keeps XLA from computing this before the loop, which seldom runs.
-        z = low + (high - low) * (shares + 0.0 * piece)
-        x, inverse_alpha = read(branch.fields, z, branch.fields.panel(z))
-        energy, entropy = landscape.energy_and_entropy(x)
-        this = leading(np.arange(len(low)), z_c) == piece + 1
-        heights = energy - inverse_alpha[:, piece + 1, None, None] * entropy
-        own, rival = (
-            xp.where(among & (low < high), heights, np.inf).min(axis=(1, 2))
-            for among in (this, ~this)
-        )
-        return xp.where(this, (own < rival).any(axis=0), wins)
-
-    # The piece on which the first transition lands counts, and so does the one that ends at α = ∞.
-    wins = for_loop(xp, later[1:].sum(axis=0).max(), ever_lowest, low == 0)
-    return 1 + (later & wins).sum(axis=0)
 
 
 def _in_doubt(landscape: Landscape, alpha_c: Array, happens: Array) -> Array:

@@ -1,6 +1,6 @@
 """βf/K as a function of Δ alone: the ansatz's free energy, minimized over S and C."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import jax
@@ -18,6 +18,7 @@ from gelu_scm_jax.support.checks import number
 from gelu_scm_jax.support.errors import warn
 from gelu_scm_jax.support.tracing import lenient, require_concrete
 from gelu_scm_jax.theory.ensemble import ensemble_of
+from gelu_scm_jax.theory.functions import constants
 from gelu_scm_jax.theory.model import Committee, warn_if_inaccurate
 from gelu_scm_jax.theory.scope import require_high_temperature
 from gelu_scm_jax.theory.symmetric import finite_width
@@ -45,14 +46,19 @@ class _FixedDelta(HighTemperature):
 def free_energy_profile(model: Committee, alpha: float) -> Profile:
     """βf/K over Δ at one α and β = 0, minimized over S and C, with its stationary points.
 
-    For K = 1 the variable is R.
+    For K = 1 the variable is R. At K = ∞ the infinite term of unequal means is left out.
     """
     require_concrete("A profile", model)
     ensemble = ensemble_of(model)
     require_high_temperature(model, "A profile")
     alpha = number("alpha", alpha, low=0)
     warn_if_inaccurate(ensemble.table)
-    profile = in_numpy(_profile, _FixedDelta(**vars(ensemble), side=np.ones(())), alpha)
+    if np.isinf(shift := in_numpy(constants, ensemble, alpha)[1]):
+        return free_energy_profile(replace(model, learn=("offset",)), alpha)
+    found = in_numpy(_profile, _FixedDelta(**vars(ensemble), side=np.ones(())), alpha)
+    profile = replace(
+        found, values=found.values + shift, stationary_values=found.stationary_values + shift
+    )
     if np.isnan(profile.values).any():
         warn(f"The profile at alpha = {alpha:g} has gaps, where its minimization failed.")
     return profile
@@ -92,16 +98,19 @@ def _minimized(
     K = finite_width(landscape.K)
     if K == 1:
         f = landscape.expand(
-            Point(np.ones_like(delta), 1 - delta, np.ones_like(delta)), (alpha, 1.0)
+            Point(np.ones_like(delta), landscape.aim - delta, np.ones_like(delta)), (alpha, 1.0)
         )[0]
         return np.stack([f.value, -f.slope(MEAN), f.bend(MEAN, MEAN)])
     # (R + (K−1)S)² and the spread share this much room. Even activations have minima at S = 0 and
     # on both sides of it.
     room = K * (1 - delta**2) + delta**2
-    reach = np.minimum(1.0, 0.9 * np.sqrt(room))
+    widest = 0.9 * np.sqrt(room)
+    reach = np.minimum(1.0, widest)
     total = np.vstack([np.outer(_SHARES, reach), np.clip(delta, -reach, reach)])
+    if landscape.mismatch is not None:
+        total = np.vstack([total, np.clip(landscape.aim, -widest, widest)])
     spread = 1 / (2 * K / (room - total**2) + alpha * K * landscape.linear_part)
-    start = Point(1 - delta + 0 * total, 1 - total, spread)
+    start = Point(1 - delta + 0 * total, landscape.aim - total, spread)
     found = relax(landscape, start, (alpha, 1.0), np.ones(total.shape, bool), downhill=True)
     f = landscape.expand(found.x, (alpha, 1.0))[0]
     best = np.nan_to_num(f.value, nan=np.inf).argmin(axis=0), np.arange(len(delta))

@@ -107,7 +107,7 @@ def _linearize(
     spread_ratio = (
         -residual.spread / spread_pivot - mean_by_spread * mean_step
     ) / x.spread - growth
-    # One unit has 1 − R = mean under its logarithm.
+    # One unit has 1 − |R| = |mean| under its logarithm.
     single = landscape.K == 1
     mean_ratio = mean_step / xp.where(single, x.mean, 1.0)
     size = xp.maximum(xp.maximum(abs(mean_ratio), abs(spread_ratio)), abs(growth))
@@ -115,7 +115,7 @@ def _linearize(
 
     def attempt(share: Array) -> tuple[Solution, Array]:
         # Steps in 1/spread are exact for a logarithm, and the spread grows with the weight.
-        length, shrinking = share * longest, single & (mean_step < 0)
+        length, shrinking = share * longest, single & (mean_ratio < 0)
         mean = xp.where(shrinking, x.mean / (1 - mean_ratio), x.mean + length * mean_step)
         divisor = xp.maximum(1 - length * spread_ratio, 1 / _MOST_GROWTH)
         moved = Point(x.gap, mean, x.spread * (1 + length * growth) / divisor)

@@ -21,8 +21,9 @@ from gelu_scm_jax.theory.symmetric import times_width
 _SLACK = 1e-13
 # The accuracy of α_s. Closer to a fold, a slope could have any size.
 _AT_FOLD = 1e-11
+_MISSED = 1e-6
 # Past these values of α·variance, ε_g nears the square of the mean's rounding, and at Δ < 0 the
-# rounding of the kernel near c = −1.
+# rounding of the kernel near c = −1. The second holds for another teacher activation too.
 _COLDEST, _COLDEST_BELOW_ZERO = 1e18, 1e8
 
 
@@ -75,7 +76,11 @@ def _on_piece(branch: Branch, piece: Array, inverse_alpha: Array, wanted: Array)
     """The piece's point at each 1/α."""
     xp, fields = namespace(branch, inverse_alpha), branch.fields
     edges = xp.concatenate([fields.lower[:1], fields.upper])
-    edges = xp.clip(edges, branch.ends[piece], branch.ends[piece + 1])
+    bounds = (
+        fields.at(branch.ends, piece + i) if np.ndim(piece) else branch.ends[piece + i]
+        for i in (0, 1)
+    )
+    edges = xp.clip(edges, *bounds)
     heights = shared(edges**2 * fields(nodes.INVERSE_ALPHA, edges))
     rising = heights[-1] >= heights[0]
     bottom, top = xp.minimum(heights[0], heights[-1]), xp.maximum(heights[0], heights[-1])
@@ -97,12 +102,18 @@ def _on_piece(branch: Branch, piece: Array, inverse_alpha: Array, wanted: Array)
     z = bracketed_root(lambda z: z * z * scaled(z) - target, low, high, start, rising, found)
     stable = rising & (fields.on_panel(nodes.FIRM, panel)(z) > 0.5)
     x = read(fields, z, panel)[0]
-    return Located(x, found, stable, branch.is_rough(panel), ~within(_AT_FOLD))
+    rough = branch.is_rough(panel)
+    if branch.inverted is not None:
+        # Beside a void panel the table jumps, and the α in between have no root.
+        rough |= abs(z * z * scaled(z) - target) > _MISSED * target
+    return Located(x, found, stable, rough, ~within(_AT_FOLD))
 
 
 def describe(landscape: Landscape, choice: Choice, alpha: Array, located: Located) -> State:
     xp, table, broken = namespace(landscape, alpha), landscape.table, alpha >= choice.threshold
-    coldest = xp.where(landscape.side > 0, _COLDEST, _COLDEST_BELOW_ZERO)
+    coldest = xp.where(
+        (landscape.side > 0) & (landscape.mismatch is None), _COLDEST, _COLDEST_BELOW_ZERO
+    )
     too_cold = broken & (alpha * (table.a1 + table.nonlinear_variance) > coldest)
     status = grade(
         valid=_valid(landscape, alpha),

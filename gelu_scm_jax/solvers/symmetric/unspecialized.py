@@ -14,7 +14,7 @@ from gelu_scm_jax.solvers.symmetric.relaxation import Solution, relax, unsolved
 
 T = TypeVar("T")
 # Polynomials that turn the first guess into the state, so that one Newton step is mostly enough.
-# Their variable is the guess's mean, which falls from 1 at α = 0 to 0 at α = ∞.
+# Their variable is the landscape's `unlearned`, which falls from 1 at α = 0 to 0 at α = ∞.
 Sketch = Float[Array, "2 power *batch"]
 
 _SKETCH_NODES = 20
@@ -25,20 +25,25 @@ _TIE = 1e-15
 def sketch_unspecialized(landscape: Landscape) -> Sketch | None:
     if landscape.beta is not None:
         return None
-    xp, mean = namespace(landscape), leading((1 + chebyshev_nodes(_SKETCH_NODES)) / 2, landscape.K)
-    at_one = landscape.unspecialized_start(np.ones(()), 0).mean
-    alpha = (1 / mean - 1) / (1 / at_one - 1)
+    xp, left = namespace(landscape), leading((1 + chebyshev_nodes(_SKETCH_NODES)) / 2, landscape.K)
+    alpha = (1 / left - 1) / (1 / landscape.unlearned(np.ones(())) - 1)
     start = landscape.unspecialized_start(alpha, 0)
     found = relax(landscape, start, (alpha, 1.0), landscape.start_count == 1)
     shifts = xp.stack([found.x.mean - start.mean, found.x.spread / start.spread - 1])
     return xp.where(found.converged.all(axis=0), power_coefficients(shifts, axis=1), 0.0)
 
 
-def _corrected(start: Point, sketch: Sketch) -> Point:
-    xp = namespace(start, sketch)
-    t = shared(xp.clip(2 * start.mean - 1, -1, 1))
+def _corrected(landscape: Landscape, alpha: Array, start: Point, sketch: Sketch) -> Point:
+    xp, twin = namespace(start, sketch), landscape.mismatch is None
+    t = shared(xp.clip(2 * (start.mean if twin else landscape.unlearned(alpha)) - 1, -1, 1))
     shift, growth = (polynomial(xp.unstack(row), t) for row in xp.unstack(sketch))
-    return Point(start.gap, start.mean + shift, start.spread * (1 + growth))
+    moved = Point(start.gap, start.mean + shift, start.spread * (1 + growth))
+    if twin:
+        return choose(landscape.start_count == 1, moved, start)
+    # A teacher that is out of reach draws C toward 1, closer than the polynomials can follow.
+    return choose(
+        (landscape.start_count == 1) & landscape.contains(moved) & (growth > -1), moved, start
+    )
 
 
 def best_unspecialized(
@@ -50,7 +55,7 @@ def best_unspecialized(
     def attempt(index: Array | int) -> tuple[Solution, Point, Array]:
         start = landscape.unspecialized_start(alpha, index)
         if sketch is not None:
-            start = choose(landscape.start_count == 1, _corrected(start, sketch), start)
+            start = _corrected(landscape, alpha, start, sketch)
         found = relax(landscape, start, weights, index < starts)
         return found, found.x, found.converged
 
