@@ -14,6 +14,7 @@ from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.files import PathLike
 from gelu_scm_jax.support.progress import progress_bar
 from gelu_scm_jax.support.tracing import lenient
+from gelu_scm_jax.theory.networks import Teacher
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,6 +27,8 @@ def scan(
     *,
     K: Any,
     alpha: Any = None,
+    teacher: ActivationLike | Teacher | None = None,
+    learn: Any = (),
     beta: Any = 0.0,
     noise_variance: Any = 0.0,
     method: str = "auto",
@@ -36,12 +39,14 @@ def scan(
 ) -> "xr.Dataset":
     """Transitions over the activation's parameters × K, or with `alpha` equilibrium states.
 
+    `teacher` is the teacher's activation, whose parameters are varied as `teacher.gamma`, and
+    `learn` may name the "offset".
     `beta` and `noise_variance` become dimensions too when they are lists. With `store`, a path
     that ends in .zarr, blocks are written as they finish, and the same call resumes an
     interrupted or damaged one. `client` is a dask.distributed Client that computes the blocks.
     """
     settings = {"beta": beta, "noise_variance": noise_variance}
-    grid = checked_grid(g, parameters, settings, K, alpha, method)
+    grid = checked_grid(g, parameters, settings, K, alpha, method, teacher, learn)
     if client is not None and not hasattr(client, "get_executor"):
         raise InputError(f"client must be a dask.distributed Client, not {client!r}.")
     backend = backend_of(client) if grid.compiled else CPU

@@ -1,77 +1,126 @@
-"""One block of a scan: in NumPy, or by compiled programs if the whole scan repays them."""
+"""One block of a scan: in NumPy, or by compiled programs if the whole scan repays them.
 
-import itertools
+Here the models run along the first axis of every leaf, where the solver has them along the last.
+"""
+
 import math
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
-from gelu_scm_jax.kernels import KernelTable
-from gelu_scm_jax.kernels.api import compute_table
 from gelu_scm_jax.numerics.arrays import in_numpy, on_host
+from gelu_scm_jax.results.records import State, Transition
 from gelu_scm_jax.scans import devices
 from gelu_scm_jax.scans.grid import Grid
+from gelu_scm_jax.scans.tables import padded, put_rows, rows, stacked, tables_of
+from gelu_scm_jax.solvers.symmetric import sides
+from gelu_scm_jax.solvers.symmetric.branch import Branch
 from gelu_scm_jax.solvers.symmetric.core import RUN, choose_pieces, landscape_of, survey
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape
+from gelu_scm_jax.solvers.symmetric.onset import Survey, find_landmarks
 from gelu_scm_jax.solvers.symmetric.states import find_states
 from gelu_scm_jax.support.tracing import lenient
-from gelu_scm_jax.theory.ensemble import Ensemble
+from gelu_scm_jax.theory.ensemble import Ensemble, with_teacher
 
 T = TypeVar("T")
-Variables = dict[str, np.ndarray]
+
+
+class _Solved(NamedTuple):
+    """One side of Δ = 0 for each model."""
+
+    landscapes: Landscape
+    transition: Transition
+    branch: Branch
+    states: State | None
 
 
 @lenient
-def compute_block(grid: Grid) -> Variables:
+def compute_block(grid: Grid) -> dict[str, np.ndarray]:
     """Every variable of the grid."""
-    landscapes, alpha = _landscapes(grid), grid.axes.get("alpha")
-    values = (_compiled if grid.compiled else _in_numpy)(landscapes, alpha)
+    alpha = grid.axes.get("alpha")
+    solve = partial(_compiled if grid.compiled else _in_numpy, alpha=alpha)
+    first = solve(landscapes := _landscapes(grid))
+    transition, states = first.transition, first.states
+    if (mismatch := landscapes.mismatch) is not None:
+        if (index := np.flatnonzero(~mismatch.one_sided)).size:
+            second = solve(sides.opposite(rows(landscapes, index)))
+            transition, states = jax.tree.map(np.array, (transition, states))
+            put_rows((transition, states), index, _contest(rows(first, index), second, alpha))
+        if alpha is not None and states is not None:
+            states = _completed(landscapes, transition, states, alpha)
+    values = vars(transition) | ({} if states is None else vars(states))
     return {name: values[name].reshape(grid.shape[: len(dims)]) for name, dims in grid.dims.items()}
+
+
+def _contest(
+    first: _Solved, second: _Solved, alpha: np.ndarray | None
+) -> tuple[Transition, State | None]:
+    one, other = _models_last((first, second))
+    surveys = [
+        (
+            each.landscapes,
+            Survey(each.branch, in_numpy(find_landmarks, each.branch), each.transition),
+        )
+        for each in (one, other)
+    ]
+    transition = in_numpy(sides.earlier, *surveys)[1]
+    if alpha is None:
+        return transition, None
+    states = in_numpy(sides.lower, other.landscapes, alpha[:, None], one.states, other.states)[1]
+    return transition, _models_first(states)
+
+
+def _completed(
+    landscapes: Landscape, transition: Transition, states: State, alpha: np.ndarray
+) -> State:
+    landscapes, states = _models_last((landscapes, states))
+    states = in_numpy(sides.checked, states, alpha[:, None], transition.alpha_d)
+    return _models_first(in_numpy(sides.with_constants, landscapes, alpha[:, None], states))
 
 
 @lenient
 def prepare(grid: Grid) -> None:
     """Compile the program for the states ahead, while the first blocks wait for the others."""
-    first = replace(grid.part((slice(1),) * len(grid.axes)), compiled_tables=False)
+    first = grid.part((slice(1),) * len(grid.axes))
     # The program depends on shapes alone, and NumPy has those of one model at once.
-    landscape = _landscapes(first)
-    found = in_numpy(survey, jax.tree.map(lambda leaf: leaf[0], landscape))
-    solved = landscape, *_stacked([(found.transition, found.branch)])
+    landscape = _landscapes(replace(first, compiled_tables=False, compiled_pairs=False))
+    found = in_numpy(survey, rows(landscape, 0))
+    solved = landscape, *stacked([(found.transition, found.branch)])
     models = math.prod(grid.shape[:-1])
-    devices.equilibria.prepare(*_runs(_rows(solved, 0, 1, models), models, grid.axes["alpha"]))
+    devices.equilibria.prepare(*_runs(padded(solved, 0, 1, models), models, grid.axes["alpha"]))
 
 
-def _in_numpy(landscapes: Landscape, alpha: np.ndarray | None) -> Variables:
-    batch = jax.tree.map(lambda leaf: np.ascontiguousarray(np.moveaxis(leaf, 0, -1)), landscapes)
-    found = in_numpy(survey, batch)
-    if alpha is None:
-        return vars(found.transition)
-    shared, models = (
-        (batch, found.branch, choose_pieces(found.branch, found.transition, "equilibrium")),
-        len(batch.K),
-    )
-    runs = np.array_split(alpha, min(math.ceil(len(alpha) * models / RUN), len(alpha)))
-    parts = [in_numpy(find_states, *shared, np.outer(run, np.ones(models))) for run in runs]
-    states = jax.tree.map(lambda *each: np.concatenate(each).T, *parts)
-    return vars(found.transition) | vars(states)
+def _in_numpy(landscapes: Landscape, alpha: np.ndarray | None) -> _Solved:
+    batch = jax.tree.map(np.ascontiguousarray, _models_last(landscapes))
+    branch, _, transition = in_numpy(survey, batch)
+    states = None
+    if alpha is not None:
+        shared, models = (
+            (batch, branch, choose_pieces(branch, transition, "equilibrium")),
+            len(batch.K),
+        )
+        runs = np.array_split(alpha, min(math.ceil(len(alpha) * models / RUN), len(alpha)))
+        states = _joined(
+            [in_numpy(find_states, *shared, np.outer(run, np.ones(models))) for run in runs]
+        )
+    return _Solved(landscapes, *_models_first((transition, branch, states)))
 
 
-def _compiled(landscapes: Landscape, alpha: np.ndarray | None) -> Variables:
+def _compiled(landscapes: Landscape, alpha: np.ndarray | None) -> _Solved:
     backend, models = devices.local_backend(), len(landscapes.K)
     size = backend.group(models)
-    groups = [_rows(landscapes, first, models, size) for first in range(0, models, size)]
-    transition, branch = _joined(on_host([devices.surveys(backend, group) for group in groups]))
-    values = {name: value[:models] for name, value in vars(transition).items()}
+    groups = [padded(landscapes, first, models, size) for first in range(0, models, size)]
+    surveyed = _joined(on_host([devices.surveys(backend, group) for group in groups]))
+    transition, branch = rows(surveyed, slice(models))
     if alpha is None:
-        return values
+        return _Solved(landscapes, transition, branch, None)
     arguments = _runs((landscapes, transition, branch), models, alpha)
     states, count = on_host(devices.equilibria(*arguments)), arguments[-1].sum()
-    return values | {
-        name: value[:count].reshape(models, -1)[:, : len(alpha)]
-        for name, value in vars(states).items()
-    }
+    states = jax.tree.map(lambda leaf: leaf[:count].reshape(models, -1)[:, : len(alpha)], states)
+    return _Solved(landscapes, transition, branch, states)
 
 
 def _runs(
@@ -83,52 +132,35 @@ def _runs(
     runs = np.pad(alpha, (0, -len(alpha) % length), mode="edge").reshape(-1, length)
     work = np.arange(models).repeat(len(runs)), np.tile(runs, (models, 1))
     count, slots = models * len(runs), backend.run_slots(models * len(runs))
-    solved = _rows(solved, 0, models, backend.model_slots(models))
-    return backend, solved, _rows(work, 0, count, slots), np.arange(slots) < count
-
-
-def _rows(tree: T, first: int, count: int, slots: int) -> T:
-    """So many rows of each leaf from the first on, filled up with the last of `count`."""
-    rows = np.minimum(np.arange(first, first + slots), count - 1)
-    return jax.tree.map(lambda leaf: leaf[rows], tree)
+    solved = padded(solved, 0, models, backend.model_slots(models))
+    return backend, solved, padded(work, 0, count, slots), np.arange(slots) < count
 
 
 def _joined(trees: list[T]) -> T:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
 
 
+def _models_last(tree: T) -> T:
+    return jax.tree.map(lambda leaf: np.moveaxis(leaf, 0, -1), tree)
+
+
+def _models_first(tree: T) -> T:
+    return jax.tree.map(lambda leaf: np.moveaxis(leaf, -1, 0), tree)
+
+
 def _landscapes(grid: Grid) -> Landscape:
-    """One Landscape whose leaves run over the grid's models along their first axis."""
-    tables = _tables(grid)
+    """The grid's models, each on the side of Δ = 0 that wins ties."""
+    tables, cross = tables_of(grid)
     names = ["beta", "noise_variance", "K"]
     axes = [grid.axes[name] if name in grid.axes else [grid.constants[name]] for name in names]
     row, beta, noise, K = (
         mesh.ravel() for mesh in np.meshgrid(range(len(tables.a0)), *axes, indexing="ij")
     )
-    tables = jax.tree.map(lambda leaf: leaf[row], tables)
-    return landscape_of(
-        Ensemble(tables, K, None if grid.constants.get("beta") == 0 else beta, noise, None)
-    )
-
-
-def _tables(grid: Grid) -> KernelTable:
-    rows = itertools.product(*(grid.axes[name] for name in grid.parameters))
-    units = [grid.g.replace(dict(zip(grid.parameters.values(), row, strict=True))) for row in rows]
-    if not grid.compiled_tables:
-        return _stacked([compute_table(on_host(g), grid.method) for g in units])
-    backend, count = devices.local_backend(), len(units)
-    slots, closed = backend.model_slots(count), grid.method == "closed_form"
-    program = devices.closed_form_tables if closed else devices.integrated_tables
-    padded = _rows(_stacked(units), 0, count, slots)
-    tables = on_host(program(backend, grid.method, padded, np.arange(slots) < count))
-    tables = jax.tree.map(lambda leaf: leaf[:count].copy(), tables)
-    # Only NumPy's quadrature adapts to any number of kinks, and `solve` uses that one.
-    for row in np.flatnonzero(~(tables.accurate & tables.valid) & (not closed)):
-        again = compute_table(on_host(units[row]), grid.method)
-        for leaf, value in zip(*map(jax.tree.leaves, (tables, again)), strict=True):
-            leaf[row] = value
-    return tables
-
-
-def _stacked(trees: list[T]) -> T:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+    hot = grid.constants.get("beta") == 0
+    ensemble = Ensemble(rows(tables, row), K, None if hot else beta, noise, None)
+    if cross is None:
+        return landscape_of(ensemble)
+    paired = partial(with_teacher, learns_offset="offset" in grid.learn)
+    ensemble = _models_first(in_numpy(paired, *_models_last((ensemble, rows(cross, row)))))
+    assert ensemble.mismatch is not None
+    return replace(landscape_of(ensemble), side=ensemble.mismatch.side)

@@ -15,6 +15,8 @@ from jaxtyping import Bool, Float, Int
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.kernels.api import compute_table
+from gelu_scm_jax.kernels.cross import Cross, cross_of
+from gelu_scm_jax.kernels.expansion import Expansion, compute_expansion
 from gelu_scm_jax.numerics.arrays import GROUP, Array, put, shared
 from gelu_scm_jax.results.records import State, Transition
 from gelu_scm_jax.solvers.symmetric.branch import Branch
@@ -107,13 +109,26 @@ def _each(backend: Backend, function: Callable[[Any], T], items: Any, live: jax.
     return jax.lax.fori_loop(0, live.sum(), fill, empty)
 
 
-def _tables(
-    backend: Backend, method: str, g: Activation, live: Bool[Array, " slots"]
-) -> KernelTable:
-    def share(_: None, g: Activation, live: jax.Array) -> KernelTable:
-        return _each(backend, partial(compute_table, method=method), g, live)
+def kernel_of(g: Activation, method: str, centered: bool | None) -> KernelTable | Expansion:
+    """g's table if `centered` is None, and otherwise its expansion."""
+    return compute_table(g, method) if centered is None else compute_expansion(g, method, centered)
 
-    return _on_devices(backend, share, None, g, live)
+
+def _mapped(backend: Backend, function: Callable[[Any], T], items: Any, live: jax.Array) -> T:
+    def share(_: None, items: Any, live: jax.Array) -> T:
+        return _each(backend, function, items, live)
+
+    return _on_devices(backend, share, None, items, live)
+
+
+def _tables(
+    backend: Backend, method: str, centered: bool | None, g: Activation, live: jax.Array
+) -> KernelTable | Expansion:
+    return _mapped(backend, partial(kernel_of, method=method, centered=centered), g, live)
+
+
+def _crosses(backend: Backend, pairs: tuple[Expansion, Expansion], live: jax.Array) -> Cross:
+    return _mapped(backend, lambda pair: cross_of(pair[0], pair[1], None), pairs, live)
 
 
 def _surveys(backend: Backend, landscapes: Landscape) -> tuple[Transition, Branch]:
@@ -145,7 +160,8 @@ def _equilibria(
     return _on_devices(backend, share, models, runs, live)
 
 
-closed_form_tables = Program(_tables, name="tables", static=2, options=LEAN)
-integrated_tables = Program(_tables, static=2, options=LEAN)
+closed_form_tables = Program(_tables, name="tables", static=3, options=LEAN)
+integrated_tables = Program(_tables, static=3, options=LEAN)
+crosses = Program(_crosses, name="crosses", static=1, options=LEAN)
 surveys = Program(_surveys, name="surveys", static=1, options=LEAN)
 equilibria = Program(_equilibria, name="equilibria", static=1, options=LEAN)

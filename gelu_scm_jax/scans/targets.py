@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 import jax
@@ -13,7 +14,7 @@ from gelu_scm_jax.results import variables
 from gelu_scm_jax.results.checkpoints import digest
 from gelu_scm_jax.results.datasets import Block, Plan, dataset
 from gelu_scm_jax.results.status import Tally, tally
-from gelu_scm_jax.scans.grid import Grid
+from gelu_scm_jax.scans.grid import TEACHER, Grid
 from gelu_scm_jax.support.files import PathLike
 from gelu_scm_jax.support.machine import require_room
 
@@ -75,18 +76,30 @@ def target_for(
 
 
 def _plan(grid: Grid, block: tuple[int, ...]) -> Plan:
-    axes = {path: np.sort(grid.axes[name]) for name, path in grid.parameters.items()}
+    probe, function = _witnessed(grid, of_teacher=False)
+    if grid.teacher is not None:
+        values, other = _witnessed(grid, of_teacher=True)
+        probe, function = probe + values, digest(function, other)
+    named = all(is_builtin(g) for g in (grid.g, grid.teacher) if g is not None)
+    return Plan(grid.axes, grid.dims, block, grid.attributes | {"probe": probe}, function, named)
+
+
+def _witnessed(grid: Grid, *, of_teacher: bool) -> tuple[list[float], str]:
+    """Some values of one network's activation, and a digest of its function."""
+    names = [name for name in grid.parameters if name.startswith(TEACHER) == of_teacher]
+    axes, unit = (
+        {name: np.sort(grid.axes[name]) for name in names},
+        partial(grid.unit, of_teacher=of_teacher),
+    )
     units = [
-        grid.g.replace({path: v[(len(v) - 1) * half // 2] for path, v in axes.items()})
-        for half in range(3)
+        unit({name: v[(len(v) - 1) * half // 2] for name, v in axes.items()}) for half in range(3)
     ]
     # The program tells functions apart, and their values tell those that it only calls.
     probe = np.nan_to_num(np.ravel(jax.device_get([g(_PROBES) for g in units])))
-    attributes = grid.attributes | {"probe": probe.tolist()}
     function = digest(identity(refreshed(units[0])))
-    if runs_on_host(grid.g):
+    if runs_on_host(units[0]):
         # There is no program, and values on the diagonal would miss two swapped parameters.
         pick = np.random.default_rng(0).choice
-        others = ({path: pick(v) for path, v in axes.items()} for _ in range(_WITNESSES))
-        function = digest(function, [identity(grid.g.replace(values)) for values in others])
-    return Plan(grid.axes, grid.dims, block, attributes, function, is_builtin(grid.g))
+        others = ({name: pick(v) for name, v in axes.items()} for _ in range(_WITNESSES))
+        function = digest(function, [identity(unit(values)) for values in others])
+    return probe.tolist(), function

@@ -48,7 +48,7 @@ def computed_blocks(grid: Grid, todo: Iterator[Block], client: Any) -> Iterator[
     if client is None:
         pool, compute = ThreadPoolExecutor(threads), compute_block
     else:
-        pickled = import_extra("cloudpickle", "cluster").dumps(grid.g)
+        pickled = import_extra("cloudpickle", "cluster").dumps((grid.g, grid.teacher))
         pool, compute = client.get_executor(pure=False), partial(_on_worker, pickled)
     running: dict[Future[Any], Block] = {}
     first = list(itertools.islice(todo, 1))
@@ -74,8 +74,9 @@ def computed_blocks(grid: Grid, todo: Iterator[Block], client: Any) -> Iterator[
 
 
 # A function sent by value is a new object in each task, and would be compiled for each.
-_activation = lru_cache(maxsize=16)(pickle.loads)
+_activations = lru_cache(maxsize=16)(pickle.loads)
 
 
 def _on_worker(pickled: bytes, grid: Grid) -> Any:
-    return compute_block(replace(grid, g=_activation(pickled)))
+    g, teacher = _activations(pickled)
+    return compute_block(replace(grid, g=g, teacher=teacher))

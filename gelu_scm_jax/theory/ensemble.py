@@ -12,6 +12,7 @@ from gelu_scm_jax.kernels import KernelTable
 from gelu_scm_jax.kernels.api import tabulate_pair
 from gelu_scm_jax.kernels.cross import Cross
 from gelu_scm_jax.numerics.arrays import Array, namespace, run, stop_gradient
+from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import is_traced
 from gelu_scm_jax.theory.mismatch import Mismatch, mismatch_of
 from gelu_scm_jax.theory.model import (
@@ -98,7 +99,7 @@ _WITH_TEACHER = [partial(with_teacher, learns_offset=each) for each in (False, T
 def require_equal_means(cross: Cross) -> None:
     """For β > 0, where the theory has K = ∞."""
     gap = stop_gradient(cross.mean_gap)
-    if not is_traced(gap) and abs(gap) > 0:
+    if not is_traced(gap) and abs(float(gap)) > 0:
         raise InputError(
             f"The means of the two activations differ by {abs(float(gap)):.3g}, which at beta > 0 "
             "and K = inf acts like infinite noise; let the student learn an offset, learn='offset'."

@@ -30,8 +30,9 @@ MAX_STATES = 10**6
 class Stability(Record):
     """The spectrum of the full Hessian of βf, in the coordinates R_in and Q_ik with i < k.
 
-    A learned offset is one more coordinate. `eigenvalues` ascend along their last axis. Each occurs `multiplicities` times and belongs to
+    `eigenvalues` ascend along their last axis. Each occurs `multiplicities` times and belongs to
     one of the `sectors`. The counts are floats, so that they can be NaN where the state is.
+    A learned offset is one more coordinate.
     """
 
     stable: np.ndarray

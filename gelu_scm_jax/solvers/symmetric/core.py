@@ -97,8 +97,8 @@ class Solver:
             return [self._side(1.0)]
         fixed = stop_gradient(self.ensemble.mismatch)
         if not is_traced((fixed.side, fixed.one_sided)):
-            first = float(fixed.side)
-            return [self._side(side) for side in ([first] if fixed.one_sided else [first, -first])]
+            sign = float(fixed.side)
+            return [self._side(side) for side in ([sign] if fixed.one_sided else [sign, -sign])]
         if not self._traced_sides:
             first = replace(landscape_of(self.ensemble), side=fixed.side)
             both = first, opposite(first)
