@@ -7,6 +7,7 @@ and for any other sharp pair the kernel of m = (1 − w) g + w h is integrated:
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
@@ -86,7 +87,7 @@ def cross_of(own: Expansion, other: Expansion, mixed: KernelTable | None) -> Cro
     panels = build_panels(terms, slopes)
 
     even, odd = stop_gradient((terms[2::2], terms[3::2]))
-    strength, most = abs(even).sum() + abs(odd).sum(), _most(own, other)
+    strength, most = xp.abs(even).sum() + xp.abs(odd).sum(), _most(own, other)
     tables = [own.table, other.table] + ([] if mixed is None else [mixed])
     error = stop_gradient(error + most * (_relative_error(own) + _relative_error(other)) / 2)
     valid = xp.stack([table.valid for table in tables]).all() & xp.isfinite(error)
@@ -115,17 +116,18 @@ def _slopes(
     own: Expansion, other: Expansion, terms: Array, mixed: KernelTable | None
 ) -> tuple[Array, Array]:
     """k̃′ at the table's nodes, and the error that it leaves in k̃."""
+    xp = namespace(terms)
     if own.gating is not None and other.gating is not None:
         slopes = gate_slopes(own.gating, other.gating)
-        return slopes, interpolation_error(abs(terms), slopes)
+        return slopes, interpolation_error(xp.abs(terms), slopes)
     slopes = series_slopes(terms)
     if mixed is None:
-        return slopes, _truncation(own, other) + interpolation_error(abs(terms), slopes)
+        return slopes, _truncation(own, other) + interpolation_error(xp.abs(terms), slopes)
     w, gap = _weight(own, other), np.stack([node_gaps()[FIRST_LEVEL:]] * 2)
     c = (1 - gap) * np.array([1.0, -1.0])[:, None, None]
     factors = [1 / (2 * w * (1 - w)), (w - 1) / (2 * w), w / (2 * (w - 1))]
     parts = list(zip(factors, (mixed, own.table, other.table), strict=True))
-    ends = sum(factor * table.derivatives(c, gap).slope for factor, table in parts)
+    ends: Any = sum(factor * table.derivatives(c, gap).slope for factor, table in parts)
     return joined(slopes, ends, sum(abs(factor) * table.error for factor, table in parts))
 
 
@@ -142,11 +144,12 @@ def _has_ended(each: Expansion) -> bool:
 def _truncation(own: Expansion, other: Expansion) -> Array:
     """What the terms beyond the last add to k̃: by their trend, and by Cauchy and Schwarz."""
     last = stop_gradient(own.coefficients * other.coefficients)[SERIES_TERMS - _LAST :]
-    return _FOLLOWING * abs(last).sum() + (own.tail * other.tail) ** 0.5
+    return _FOLLOWING * namespace(last).abs(last).sum() + (own.tail * other.tail) ** 0.5
 
 
 def _deviation(each: Expansion) -> Array:
-    return abs(stop_gradient(each.table.nonlinear_variance)) ** 0.5
+    variance = stop_gradient(each.table.nonlinear_variance)
+    return namespace(variance).abs(variance) ** 0.5
 
 
 def _most(own: Expansion, other: Expansion) -> Array:

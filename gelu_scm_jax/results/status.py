@@ -73,7 +73,7 @@ def classify(happens: Array, alpha_s: Array, alpha_c: Array, alpha_d: Array, jum
     """The Order of transitions."""
     xp, weak = namespace(happens, jump), alpha_d - alpha_s < WEAK_WINDOW * alpha_c
     order = xp.where(weak, Order.WEAKLY_DISCONTINUOUS.value, Order.DISCONTINUOUS.value)
-    order = xp.where(abs(jump) < CONTINUOUS_JUMP, Order.CONTINUOUS.value, order)
+    order = xp.where(xp.abs(jump) < CONTINUOUS_JUMP, Order.CONTINUOUS.value, order)
     return xp.where(happens, order, Order.NONE.value).astype(np.int8)
 
 

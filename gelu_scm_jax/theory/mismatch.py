@@ -74,8 +74,8 @@ def largest_total(K: Array) -> Array:
 def _aim(a1: Array, variance: Array, cross: Cross, K: Array) -> Array:
     """h₁/g₁, unless C ≈ r²/K would near 1, or cost more through k̃_gg than the linear part gains."""
     xp, both, tiny = namespace(a1, cross, K), cross.table.a1, 1e-200
-    affordable = 1 + xp.cbrt(finite_width(K) * abs(both) / (2 * abs(variance) + tiny))
-    size = xp.minimum(xp.minimum(abs(both) / (a1 + tiny), affordable), largest_total(K))
+    affordable = 1 + xp.cbrt(finite_width(K) * xp.abs(both) / (2 * xp.abs(variance) + tiny))
+    size = xp.minimum(xp.minimum(xp.abs(both) / (a1 + tiny), affordable), largest_total(K))
     # One unit ends near R = 1 or R = −1, where 1 − R² has to keep its digits.
     end = xp.where(both + cross.odd_part < 0, -1.0, 1.0)
     return xp.where(K == 1, end, xp.where(xp.isinf(K), 1.0, xp.where(both < 0, -size, size)))

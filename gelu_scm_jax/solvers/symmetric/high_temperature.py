@@ -95,7 +95,7 @@ class HighTemperature(Landscape):
         delta, room = self.side * (1 - gap), gap * (2 - gap)
         mean = xp.where(a1 > 0, 0.0, 1 - delta)
         secant = self._secant(delta, xp.clip((1 - mean - delta) / K, -1 + gap / 2, 1 - gap / 2))
-        share = secant / (K * a1 + abs(secant))
+        share = secant / (K * a1 + xp.abs(secant))
         return Point(gap, mean, room * xp.where(a1 > 0, share * (1 - 1 / K), 1.0)), room * secant
 
     def _secant(self, delta: Array, S: Array) -> Array:
@@ -114,7 +114,7 @@ class HighTemperature(Landscape):
         apart = 1 + (apart - 1) * (1 - share)
         delta, room = self.side * (1 - gap) * xp.sqrt(apart), gap * (2 - gap) * apart
         secant = self._secant(delta, (self.aim - mean - delta) / K)
-        spread = room * xp.where(a1 > 0, secant / (K * a1 + abs(secant)) * (1 - 1 / K), 1.0)
+        spread = room * xp.where(a1 > 0, secant / (K * a1 + xp.abs(secant)) * (1 - 1 / K), 1.0)
         return Point(gap, mean, spread), room * secant
 
     def uncorrelated(self, gap: Array) -> Point:

@@ -112,7 +112,7 @@ def _is_void(landscape: Landscape, z: Points, own: Solution, guess: Array, faile
 def _filler(landscape: Landscape, gap: Array, own: Solution) -> Values:
     """The fields of a void panel: a negative 1/α, no advantage, and harmless points."""
     xp, ones = namespace(landscape, gap), namespace(gap).ones_like(gap)
-    x = choose(own.converged.all(axis=0), own.x, landscape.uncorrelated(gap))
+    x = choose(xp.all(own.converged, axis=0), own.x, landscape.uncorrelated(gap))
     rival, scale = landscape.uncorrelated(ones), landscape.strength * ones
     fields = x.spread / gap, x.mean, -VOID * scale, scale, -ones, rival.spread / gap, rival.mean
     return xp.stack(fields)

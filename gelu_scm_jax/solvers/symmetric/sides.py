@@ -39,8 +39,10 @@ def earlier(first: Side, second: Side) -> tuple[Array, Transition]:
     """Whether the equilibrium departs on the second side, and its transition."""
     xp, one, other = namespace(first, second), first[1].transition, second[1].transition
     solved = second[0].table.valid
-    tied = abs(other.alpha_c - one.alpha_c) <= _SAME_ALPHA * xp.minimum(one.alpha_c, other.alpha_c)
-    flip = xp.where(tied, abs(other.jump) > abs(one.jump), other.alpha_c < one.alpha_c)
+    tied = xp.abs(other.alpha_c - one.alpha_c) <= _SAME_ALPHA * xp.minimum(
+        one.alpha_c, other.alpha_c
+    )
+    flip = xp.where(tied, xp.abs(other.jump) > xp.abs(one.jump), other.alpha_c < one.alpha_c)
     # A metastable state that never takes over still has its α_s.
     flip |= xp.isinf(one.alpha_c) & (other.alpha_s < one.alpha_s)
     flip = solved & (flip | is_usable(other.status) & ~is_usable(one.status))
@@ -54,8 +56,8 @@ def earlier(first: Side, second: Side) -> tuple[Array, Transition]:
 
 def lower(second: Landscape, alpha: Array, one: State, other: State) -> tuple[Array, State]:
     """Where the second side's equilibrium is the lower one, and the lower of the two."""
-    height, table = one.free_energy_per_unit, second.table
-    size = abs(height) + alpha * (table.nonlinear_variance + second.strength)
+    xp, height, table = namespace(alpha, one), one.free_energy_per_unit, second.table
+    size = xp.abs(height) + alpha * (table.nonlinear_variance + second.strength)
     flip = other.free_energy_per_unit < height - _SAME_HEIGHT * size
     # Beside an onset the gain is lost in rounding, but the unspecialized state is known to lose.
     flip |= (one.delta == 0) & (other.delta != 0) | ~is_usable(one.status)
@@ -68,7 +70,7 @@ def lower(second: Landscape, alpha: Array, one: State, other: State) -> tuple[Ar
 def checked(state: State, alpha: Array, alpha_d: Array) -> State:
     """An equilibrium that is missing or no minimum shows a branch that the table does not hold."""
     xp = namespace(state, alpha, alpha_d)
-    marginal = abs(alpha / alpha_d - 1) < _MARGINAL
+    marginal = xp.abs(alpha / alpha_d - 1) < _MARGINAL
     status = doubted(state.status, ~state.stable_in_ansatz & ~marginal)
     failed = np.int8(Status.FAILED)
     return replace(state, status=xp.where(status == Status.ABSENT.value, failed, status))
