@@ -19,10 +19,10 @@ from gelu_scm_jax.activations.custom import custom, named_custom, refreshed
 from gelu_scm_jax.activations.formulas import from_formula, names_in
 from gelu_scm_jax.activations.polynomial import hermite
 from gelu_scm_jax.activations.probes import check_values
-from gelu_scm_jax.activations.table_files import read_points
 from gelu_scm_jax.activations.tables import named_table
 from gelu_scm_jax.support.errors import InputError, choose, first_line
 from gelu_scm_jax.support.files import as_path
+from gelu_scm_jax.support.number_files import read_points
 
 ActivationLike = Activation | str | Callable[..., Any]
 MAX_LENGTH = 10**5

@@ -4,15 +4,26 @@ from typing import Annotated
 
 import typer
 
-from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
+from gelu_scm_jax.cli.models import Parts, with_model_options
 from gelu_scm_jax.cli.output import model_fields, print_json, print_table
 from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.scans import learning_curve
 from gelu_scm_jax.theory.model import Committee
 
-_COLUMNS = ("R", "S", "C", "delta", "eps_g", "free_energy_per_unit", "stable", "status")
+_COLUMNS = (
+    "R",
+    "S",
+    "C",
+    "delta",
+    "eps_g",
+    "offset",
+    "free_energy_per_unit",
+    "stable",
+    "runaway",
+    "status",
+)
 _COLD_COLUMNS = (
     "delta",
     "q",
@@ -24,6 +35,7 @@ _COLD_COLUMNS = (
 )
 
 
+@with_model_options
 def run(
     spec: options.Spec,
     K: options.Width,
@@ -37,11 +49,11 @@ def run(
     plot: options.Plot = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
+    *,
+    parts: Parts,
 ) -> None:
     """Compute every branch over α. Without --out or --json, print the states that exist."""
-    model = Committee(
-        activation(spec), options.parse_width(K), M, beta, noise_variance, method=method
-    )
+    model = Committee(spec, options.parse_width(K), M, beta, noise_variance, method=method, **parts)
     grid = options.parse_grid("alpha", alpha)
     out, plot = check_outputs(out, plot, overwrite)
     curve = learning_curve(model, grid, key=seed)

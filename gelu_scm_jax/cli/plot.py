@@ -20,12 +20,14 @@ def run(
     activation: Annotated[
         str | None, typer.Option(help="For a simulation's theory, if that is not built in.")
     ] = None,
+    teacher: Annotated[str | None, typer.Option(help="Likewise, the teacher's activation.")] = None,
 ) -> None:
     """Redraw a saved result."""
     from gelu_scm_jax.plots.simulation import model_of
 
     result, files = load(file), check_outputs(None, out or file.with_suffix(".png"), False)
-    if activation is not None and result.attrs.get("kind") != "simulation":
-        raise InputError("--activation is for the theory under a simulation; leave it out.")
-    model = None if activation is None else model_of(result, activation)
+    option = "--activation" if activation is not None else teacher and "--teacher"
+    if option and result.attrs.get("kind") != "simulation":
+        raise InputError(f"{option} is for the theory under a simulation; leave it out.")
+    model = model_of(result, activation, teacher) if option else None
     write_outputs(result, *files, quantity=quantity, model=model)

@@ -13,6 +13,7 @@ import typer
 
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
+from gelu_scm_jax.cli.models import Learn, TeacherSpec
 from gelu_scm_jax.cli.output import print_json, print_table
 from gelu_scm_jax.results import variables
 from gelu_scm_jax.results.csv_files import check_rows
@@ -33,11 +34,13 @@ def run(
     K: options.Widths,
     vary: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=GRID", help="A parameter of the activation; repeatable."),
+        typer.Option(metavar="NAME=GRID", help="Such as gamma or teacher.gamma; repeatable."),
     ] = None,
     alpha: Annotated[str | None, typer.Option(help="A grid; without it, transitions.")] = None,
     beta: Annotated[str, typer.Option(help="Inverse temperature: a number or a grid.")] = "0",
     noise_variance: Annotated[str, typer.Option(help="Label noise: a number or a grid.")] = "0",
+    teacher: TeacherSpec = None,
+    learn: Learn = None,
     method: options.Method = "auto",
     out: options.Out = None,
     plot: options.Plot = None,
@@ -77,6 +80,8 @@ def run(
             spec,
             parameters,
             **grids,
+            teacher=teacher,
+            learn=learn,
             method=method,
             store=store,
             overwrite=overwrite,

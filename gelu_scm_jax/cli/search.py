@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
+from gelu_scm_jax.cli.models import Parts, with_model_options
 from gelu_scm_jax.cli.output import model_fields, print_json, print_table
 from gelu_scm_jax.results.datasets import search_dataset
 from gelu_scm_jax.solvers.general.search import search
@@ -27,6 +27,7 @@ COLUMNS = (
 _WIDEST_PRINTED = 12
 
 
+@with_model_options
 def run(
     spec: options.Spec,
     K: options.Width,
@@ -41,16 +42,19 @@ def run(
     overwrite: options.Overwrite = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the lowest state's R and Q.")] = None,
     json: options.Json = False,
+    *,
+    parts: Parts,
 ) -> None:
     """Find the minima of the full free energy, with no symmetry assumed."""
     model = Committee(
-        activation(spec), options.parse_width(K), M, noise_variance=noise_variance, method=method
+        spec, options.parse_width(K), M, noise_variance=noise_variance, method=method, **parts
     )
     out, plot = check_outputs(out, plot, overwrite)
     points = search(model, alpha, seed, starts=starts, saddles=saddles)
+    columns = (*COLUMNS, "runaway") if any(point.runaway for point in points) else COLUMNS
 
     if json:
-        fields = (*COLUMNS, "gradient_norm", "R", "Q")
+        fields = (*columns, "gradient_norm", "R", "Q", *model.learn)
         print_json(
             {
                 **model_fields(model),
@@ -61,10 +65,10 @@ def run(
             }
         )
     else:
-        print_table(COLUMNS, ([getattr(point, name) for name in COLUMNS] for point in points))
+        print_table(columns, ([getattr(point, name) for name in columns] for point in points))
         if points and max(points[0].R.shape) <= _WIDEST_PRINTED:
-            _print_matrix("R", points[0].R)
-            _print_matrix("Q", points[0].Q)
+            for name in ("R", "Q", *model.learn):
+                _print_matrix(name, getattr(points[0], name))
     if not points:
         raise typer.Exit(1)
     if out or plot:
@@ -73,5 +77,5 @@ def run(
 
 def _print_matrix(name: str, matrix: np.ndarray) -> None:
     print(f"\n{name} of the lowest state:")
-    for row in matrix:
+    for row in np.atleast_2d(matrix):
         print(" ".join(f"{value:z8.4f}" for value in row))

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
-from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
+from gelu_scm_jax.cli.models import Parts, with_model_options
 from gelu_scm_jax.cli.output import model_fields, print_json, print_table
 from gelu_scm_jax.results.checkpoints import digest
 from gelu_scm_jax.simulation import simulate
@@ -24,6 +24,7 @@ _DEFAULT = {name: each.default for name, each in inspect.signature(simulate).par
 Start = Annotated[str, typer.Option(help="random, specialized or antispecialized.")]
 
 
+@with_model_options
 def run(
     spec: options.Spec,
     K: options.Width,
@@ -50,12 +51,14 @@ def run(
     plot: Annotated[Path | None, typer.Option(help="Draw eps_g and R on the theory.")] = None,
     json: options.Json = False,
     overwrite: options.Overwrite = False,
+    *,
+    parts: Parts,
 ) -> None:
     """Sample the weights of a real student with N inputs.
 
     Each finished α is kept until the end, so the same command goes on after an interruption.
     """
-    model = Committee(activation(spec), options.parse_width(K), M, beta, noise_variance)
+    model = Committee(spec, options.parse_width(K), M, beta, noise_variance, **parts)
     alphas = options.parse_grid("alpha", alpha)
     out, plot = check_outputs(out, plot, overwrite)
     settings: dict[str, Any] = {

@@ -6,9 +6,11 @@ import typer
 
 from gelu_scm_jax.activations import BUILTINS, activation
 from gelu_scm_jax.cli import options
+from gelu_scm_jax.cli.models import TeacherSpec
 from gelu_scm_jax.cli.output import print_table
 from gelu_scm_jax.solvers.symmetric.api import transition
 from gelu_scm_jax.theory.model import Committee
+from gelu_scm_jax.theory.networks import Teacher
 
 COLUMNS = ("alpha_s", "alpha_c", "alpha_d", "jump", "order", "status")
 
@@ -19,10 +21,12 @@ def run(
         typer.Argument(metavar="[ACTIVATION]...", help="By default, every built-in."),
     ] = None,
     K: options.Widths = "2,5,inf",
+    teacher: TeacherSpec = None,
 ) -> None:
     """Print a Markdown table of transitions, one row for each activation and K."""
     widths = options.parse_widths(K)
-    models = [Committee(activation(spec), width) for spec in specs or BUILTINS for width in widths]
+    rule, students = Teacher(teacher), map(activation, specs or BUILTINS)
+    models = [Committee(g, width, teacher=rule) for g in students for width in widths]
     onsets = map(transition, models)
     rows = [
         [model.g.spec, model.K, *(getattr(onset, name) for name in COLUMNS)]

@@ -5,13 +5,14 @@ from typing import Any
 import jax
 import typer
 
-from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
+from gelu_scm_jax.cli.models import Parts, with_model_options
 from gelu_scm_jax.cli.output import model_fields, plain, print_json, print_table
 from gelu_scm_jax.results.status import Order, Status
 from gelu_scm_jax.solvers.symmetric.api import transition
 from gelu_scm_jax.solvers.symmetric.hermite import describe_wide_onset, leading_coefficients
 from gelu_scm_jax.theory.model import Committee, kernel_table
+from gelu_scm_jax.theory.scope import has_twin_activation
 
 WEAK_MEANING = (
     "Δ jumps at α_c, but the window (α_d − α_s)/α_c in which two states compete is below 1 %, "
@@ -25,6 +26,7 @@ _MEANINGS = {
 }
 
 
+@with_model_options
 def run(
     spec: options.Spec,
     K: options.Width,
@@ -33,11 +35,11 @@ def run(
     noise_variance: options.Noise = 0.0,
     method: options.Method = "auto",
     json: options.Json = False,
+    *,
+    parts: Parts,
 ) -> None:
     """Print α_s, α_c, α_d, the jump and the order of the specialization transition."""
-    model = Committee(
-        activation(spec), options.parse_width(K), M, beta, noise_variance, method=method
-    )
+    model = Committee(spec, options.parse_width(K), M, beta, noise_variance, method=method, **parts)
     fields: dict[str, Any] = vars(jax.device_get(transition(model)))
     series = leading_coefficients(kernel_table(model))
     if json:
@@ -50,6 +52,7 @@ def run(
             print(f"\n{str(order).replace('_', ' ').capitalize()}: {_MEANINGS[order]}.")
         if fields["n_transitions"] > 1:
             print("The equilibrium jumps again at larger α; gelu-scm curve shows where.")
-        print(describe_wide_onset(series))
+        if has_twin_activation(model):
+            print(describe_wide_onset(series))
     if fields["status"] >= Status.INVALID:
         raise typer.Exit(1)

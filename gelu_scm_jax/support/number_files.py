@@ -1,4 +1,4 @@
-"""Two columns of numbers, as a spreadsheet or `numpy.savetxt` writes them."""
+"""Rows of numbers, as a spreadsheet or `numpy.savetxt` writes them."""
 
 import csv
 import gzip
@@ -18,18 +18,25 @@ _Rows = dict[int, list[str]]
 
 
 def read_points(path: Path) -> tuple[list[float], list[float]]:
-    """x and y. Titles and headers above the numbers, empty rows and # comments are passed over."""
+    """The columns x and y."""
+    header, rows = read_rows(path, points=True)
+    x, y = map(list, zip(*rows, strict=True))
+    return (y, x) if header == ["y", "x"] else (x, y)
+
+
+def read_rows(path: Path, *, points: bool = False) -> tuple[list[str], list[list[float]]]:
+    """The header and the numbers. Titles, empty rows and # comments are passed over."""
     try:
         opener = gzip.open if path.suffix.lower() == ".gz" else open
         # Only headers hold anything but ASCII, and they are not used.
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            return _points(file.read(_MAX_CHARACTERS))
+            return _parsed(file.read(_MAX_CHARACTERS), points)
     except (OSError, EOFError, ValueError, csv.Error, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read the table {path}: {reason}.") from None
 
 
-def _points(text: str) -> tuple[list[float], list[float]]:
+def _parsed(text: str, points: bool) -> tuple[list[str], list[list[float]]]:
     if len(text) >= _MAX_CHARACTERS:
         raise ValueError(f"it has more than {_MAX_CHARACTERS:,} characters")
     lines = text.lower().replace("−", "-").splitlines()
@@ -37,15 +44,17 @@ def _points(text: str) -> tuple[list[float], list[float]]:
     rows = max(readings, key=lambda rows: sum(len(c) > 1 and _is_numeric(c) for c in rows.values()))
     first = next((n for n, cells in rows.items() if _starts_data(cells)), None)
     if first is None:
-        raise ValueError("it has no rows of two numbers, x and y; save it as CSV in UTF-8")
-    header = [cells for number, cells in rows.items() if number < first][-1:]
+        what = "two numbers, x and y" if points else "numbers"
+        raise ValueError(f"it has no rows of {what}; save it as CSV in UTF-8")
+    header = next((cells for number, cells in reversed(rows.items()) if number < first), [])
+    width = 2 if points else len(rows[first])
     rows = {number: cells for number, cells in rows.items() if number >= first}
     for number, cells in rows.items():
-        if len(cells) != 2 or not _is_numeric(cells):
-            raise ValueError(f"row {number} must hold two finite numbers, x and y, not {cells}")
+        if len(cells) != width or not _is_numeric(cells):
+            what = "two finite numbers, x and y" if points else f"{width} finite numbers"
+            raise ValueError(f"row {number} must hold {what}, not {cells}")
     _require_clear_commas([cell for cells in rows.values() for cell in cells])
-    x, y = ([float(cells[i].replace(",", ".")) for cells in rows.values()] for i in (0, 1))
-    return (y, x) if header == [["y", "x"]] else (x, y)
+    return header, [[float(cell.replace(",", ".")) for cell in cells] for cells in rows.values()]
 
 
 def _rows(lines: list[str], separator: str) -> _Rows:
