@@ -32,6 +32,8 @@ def plot_learning_curve(
 ) -> Axes:
     """Draw a variable of `learning_curve` against α, on all `branches` or the given ones.
 
+    `output_weights`, `biases` and `norms` (Q_ii) have a line for each unit.
+
     Equilibrium is solid, other minima are dashed, and saddles are dotted. `mark` puts markers on
     the states at α_s, α_c and α_d. The legend lists the labels; legend=True adds the styles and
     markers, and legend=False draws none. Several curves on one Axes take the next color each.
@@ -47,7 +49,9 @@ def plot_learning_curve(
             ax.plot([], [], color=ax.lines[-1].get_color() if ax.lines else color, label=name)
         _add_legend(ax, legend, labeled=True, marks=mark and "alpha_c" in curve)
         return ax
-    drawable = [str(n) for n, v in curve.items() if v.ndim == 2 and v.dtype.kind == "f"]
+    if "Q" in curve and "norms" not in curve and "prior_variance" in curve.attrs:
+        curve = curve.assign(norms=(curve.Q.dims[:-1], np.linalg.diagonal(curve.Q.values)))
+    drawable = [str(n) for n, v in curve.items() if v.ndim in (2, 3) and v.dtype.kind == "f"]
     quantity = choose(quantity, drawable, "quantity")
     ax, curve = style.axes_or_new(ax), curve.sortby("alpha")
     color = color or style.color(len({line.get_color() for line in ax.lines}))

@@ -15,25 +15,28 @@ from gelu_scm_jax.support.errors import InputError
 _MOST_LABELED_COLUMNS = 12
 
 
-def plot_overlaps(state: Any, *, ax: Axes | None = None, sort: bool = True) -> Axes:
+def plot_overlaps(state: Any, *, ax: Axes | None = None, sort: bool | None = None) -> Axes:
     """R beside Q on one color scale, with the units sorted so that the structure is plain.
 
-    `state` is a point from `search`, one branch and α of a K ≠ M learning curve, or a pair (R, Q).
+    `state` is a point from `search`, one branch and α of a searched learning curve, a Student,
+    or a pair (R, Q). Units that have output weights, biases or teacher overlaps of their own keep
+    their numbers, unless sort=True.
     """
     R, Q = _matrices(state)
-    if sort:
+    if sort or (sort is None and not _has_unlike_units(state)):
         rows, columns = unit_order(R)
         R, Q = R[np.ix_(rows, columns)], Q[np.ix_(rows, rows)]
     K, M = R.shape
     ax = axes_or_new(ax)
     gap = max(1, (K + M) // 12)
     cells = np.hstack([R, np.full((K, gap), np.nan), Q])
-    image = ax.imshow(cells, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest")
+    top = max(1.0, np.nanmax(np.abs(cells)))
+    image = ax.imshow(cells, cmap="RdBu_r", vmin=-top, vmax=top, interpolation="nearest")
     if K + M <= _MOST_LABELED_COLUMNS:
         for row, column in np.argwhere(np.isfinite(cells)):
             value = cells[row, column]
             text = f"{value:z.2f}".replace("-", "−")
-            ink = "white" if abs(value) > 0.6 else "black"
+            ink = "white" if abs(value) > 0.6 * top else "black"
             ax.text(column, row, text, ha="center", va="center", color=ink, size=7)
 
     teachers, students = _ticks(M, K + M), _ticks(K, K + M)
@@ -53,6 +56,14 @@ def plot_overlaps(state: Any, *, ax: Axes | None = None, sort: bool = True) -> A
         axis.spines[:].set_visible(False)
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.025, 1)), label="overlap")
     return ax
+
+
+def _has_unlike_units(state: Any) -> bool:
+    """Whether the state's model or learned parameters tell its units apart."""
+    settings = getattr(state, "settings", None) or getattr(state, "attrs", {})
+    arrays = ("teacher_overlaps", "teacher_output_weights", "teacher_biases", "output_weights")
+    own = (getattr(state, name, None) for name in ("output_weights", "biases"))
+    return any(name in settings for name in arrays) or any(each is not None for each in own)
 
 
 def _ticks(count: int, columns: int) -> np.ndarray:

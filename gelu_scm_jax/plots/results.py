@@ -71,10 +71,11 @@ def _title(result: "xr.Dataset") -> str:
     names = []
     # The attributes of joined results are those of the first alone.
     if not is_joined(result):
+        if teacher := attrs.get("teacher_activation"):
+            name = f"{name} learning {teacher}"
         names.append(style.literal(name))
-        fixed |= {
-            key: float(attrs[key]) for key in ("K", "beta", "noise_variance") if attrs.get(key)
-        }
+        keys = ("K", "beta", "noise_variance", "prior_variance")
+        fixed |= {key: float(attrs[key]) for key in keys if attrs.get(key)}
         fixed |= {"M": float(attrs["M"])} if attrs.get("M") != attrs.get("K") else {}
     return ", ".join([*names, *(style.setting(str(k), v) for k, v in fixed.items())])
 

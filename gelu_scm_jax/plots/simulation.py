@@ -40,11 +40,8 @@ _LABELS = {
     "S_matched": "$S$, matched unit by unit",
     "delta_matched": r"$\Delta$, matched unit by unit",
     "norm": "mean $Q_{ii}$",
-    "offset": "offset $v_0$",
     "R_unit": "$R$ of each unit",
     "norm_unit": "$Q_{ii}$",
-    "output_weights": "output weights $v_i$",
-    "biases": "biases $b_i$",
 }
 
 

@@ -9,7 +9,7 @@ from gelu_scm_jax.theory.problem import Problem
 
 
 def relabeled(surface: Surface, points: list[Evaluation]) -> list[Evaluation]:
-    """The points with their units flipped and sorted alike, as suits the last. Idle biases are 0."""
+    """The points with units flipped and sorted as suits the last, whose idle biases become 0."""
     layout, problem = surface.layout, surface.problem
     if idle := idle_units(surface, points[-1]):
         points = [*points[:-1], with_bias(surface, points[-1], idle, 0.0)]

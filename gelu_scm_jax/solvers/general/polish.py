@@ -91,11 +91,11 @@ def _linearize(surface: Surface, downhill: bool, state: _Progress) -> Attempt[_P
 
 
 def _is_at_rounding(point: Evaluation, eigenvalues: np.ndarray, vectors: np.ndarray) -> bool:
-    """At large α, the last bit of an overlap moves the gradient by more than the tolerance."""
+    """At large α or output weights, rounding moves the gradient by more than the tolerance."""
     sizes = np.maximum(np.abs(eigenvalues), zero_threshold(eigenvalues))
     # Stiff directions must not hide a gradient that is real in a soft one.
     gain = np.sum((point.slope @ vectors) ** 2 / sizes)
-    floor = max(GRADIENT_TOLERANCE, 8 * EPSILON * sizes.max())
+    floor = max(GRADIENT_TOLERANCE, 8 * EPSILON * sizes.max(), 100 * point.rounding)
     return point.steepness < floor and gain < 1e-3 * point.rounding
 
 

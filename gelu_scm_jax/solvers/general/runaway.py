@@ -7,12 +7,15 @@ its unit's output weight and the offset along.
 
 import numpy as np
 
+from gelu_scm_jax.solvers.general.idle import idle_units
+from gelu_scm_jax.solvers.general.space import spread
 from gelu_scm_jax.solvers.general.surface import Evaluation, Surface, evaluate
 
-# In units of a field's width: the least bias that is put to the test, and one that a descent
-# which has not converged is taken to be following outward.
-_NEAR, _FAR = 1.0, 5.0
-_LARGE_WEIGHT = 30.0
+# The least bias that is put to the test, in units of its field's width.
+_NEAR = 1.0
+# A descent that does not converge is taken to be following a bias outward from this many spreads
+# on, or from half as many if an output weight is this many times the teacher's.
+_FAR, _LARGE_WEIGHT = 5.0, 30.0
 
 
 def runs_away(surface: Surface, point: Evaluation, *, stalled: bool = False) -> bool:
@@ -22,9 +25,10 @@ def runs_away(surface: Surface, point: Evaluation, *, stalled: bool = False) -> 
     """
     if "biases" not in surface.layout.learn or not np.isfinite(point.value):
         return False
-    distance = _distance(surface, point)
     if stalled:
-        return bool(distance.max() > _FAR) or _has_large_weights(surface, point)
+        student = surface.layout.student(point.vector)
+        far = _FAR / 2 if _has_large_weights(surface, point) else _FAR
+        return bool((np.abs(student.biases) > far * spread(student.Q.diagonal())).any())
 
     def rise(units: np.ndarray, factor: float) -> float:
         vector = point.vector.copy()
@@ -32,20 +36,23 @@ def runs_away(surface: Surface, point: Evaluation, *, stalled: bool = False) -> 
         moved = evaluate(surface, vector)
         return (moved.value - point.value) / max(point.resolution, moved.rounding)
 
-    far = np.flatnonzero(distance > _NEAR)
+    units = np.flatnonzero(_distance(surface, point) > _NEAR)
     # The outputs of several units may cancel as they grow.
-    groups = [*far[:, None], *[far] * (len(far) > 1)]
-    return any(rise(units, 1.25) < 1 < rise(units, 0.0) for units in groups)
+    groups = [*units[:, None], *[units] * (len(units) > 1)]
+    return any(rise(group, 1.25) < 1 < rise(group, 0.0) for group in groups)
 
 
 def cause(surface: Surface, point: Evaluation) -> str:
     """What runs away, for a warning."""
     student = surface.layout.student(point.vector)
-    bias = student.biases[_distance(surface, point).argmax()]
+    distance = _distance(surface, point)
+    distance[idle_units(surface, point)] = 0
+    bias = student.biases[distance.argmax()]
     text = f"a bias runs away to {'−' if bias < 0 else '+'}∞ (stopped at {bias:.3g})"
     if _has_large_weights(surface, point):
-        text += f" and output weights with it (up to {np.abs(student.output_weights).max():.3g})"
-    return text
+        largest = np.abs(student.output_weights).max()
+        return f"{text} and output weights with it (up to {largest:.3g})"
+    return f"{text}, where its unit turns constant or linear"
 
 
 def _distance(surface: Surface, point: Evaluation) -> np.ndarray:
