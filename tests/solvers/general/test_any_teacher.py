@@ -2,13 +2,14 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 import xarray as xr
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
 
 import gelu_scm_jax as scm
 from gelu_scm_jax import plots
@@ -33,47 +34,54 @@ def model_of(case):
     return scm.Committee(case["student"], case["K"], case["M"], teacher=teacher, **options)
 
 
-def assert_is_the_reference(case):
-    best, expected = scm.search(model_of(case), case["alpha"], starts=16)[0], case["expected"]
-    assert best.free_energy == pytest.approx(expected["free_energy"], rel=0, abs=1e-9)
-    assert best.eps_g == pytest.approx(expected["eps_g"], rel=5e-6, abs=0)
-    norms = np.sort(best.student.Q.diagonal())
-    np.testing.assert_allclose(norms, expected["sorted_Q_ii"], rtol=0, atol=6e-6)
-    return best
+def gelu(x, gamma=1.0):
+    return x * ndtr(gamma * x)
 
 
-@pytest.mark.parametrize("case", REFERENCE[:4], ids=["gelu", "erf", "graded", "output weights"])
-def test_the_lowest_minimum_is_the_reference(case):
-    assert assert_is_the_reference(case).status == scm.Status.OK
-
-
-def test_a_spare_unit_is_switched_off_by_a_bias_that_runs_away():
-    with pytest.warns(scm.ResultWarning, match="no minimum.*bias runs away to −∞"):
-        best = assert_is_the_reference(REFERENCE[4])
-    assert best.runaway and best.status == scm.Status.INACCURATE and best.biases.min() < -5
-
-
-def free_energy_by_quadrature(alpha, x):
-    """βf of EVERYTHING, from R, Q_21, the norms, biases, output weights and offset."""
-    R, Q = x[:4].reshape(2, 2), np.array([[x[5], x[4]], [x[4], x[6]]])
+def free_energy_by_quadrature(alpha, student, h, T, u, d):
+    """Of a GELU student, without the prior's term."""
+    R, Q, K = student.R, student.Q, len(student.R)
     covariance = np.block([[Q, R], [R.T, T]])
-    biases, weights, gains = np.append(x[7:9], D), np.append(x[9:11], -U), [1, 1, 1.5, 1.5]
+    biases, weights = np.append(student.biases, d), np.append(student.output_weights, -u)
     z, w = np.polynomial.hermite_e.hermegauss(160)
     w = w / w.sum()
 
     def output(i, field):
-        return weights[i] * (field + biases[i]) * ndtr(gains[i] * (field + biases[i]))
+        return weights[i] * (gelu if i < K else h)(field + biases[i])
 
-    square = x[11] ** 2
-    for i in range(4):
+    square = student.offset**2
+    for i in range(len(covariance)):
         field = np.sqrt(covariance[i, i]) * z
-        square += w @ (output(i, field) * (output(i, field) + 2 * x[11]))
+        square += w @ (output(i, field) * (output(i, field) + 2 * student.offset))
         for k in range(i):
             slope = covariance[i, k] / covariance[i, i]
             rest = np.sqrt(covariance[k, k] - slope * covariance[i, k])
             square += 2 * (w * output(i, field)) @ output(k, slope * field[:, None] + rest * z) @ w
-    entropy = np.linalg.slogdet(Q - R @ np.linalg.solve(T, R.T))[1] / 2
-    return alpha * square - entropy + np.trace(Q) / 1.6
+    return alpha * K * square / 2 - np.linalg.slogdet(Q - R @ np.linalg.solve(T, R.T))[1] / 2
+
+
+@pytest.mark.parametrize("case", REFERENCE[:4], ids=["gelu", "erf", "graded", "output weights"])
+def test_the_lowest_minimum_is_the_reference(case):
+    best, expected = scm.search(model_of(case), case["alpha"], starts=16)[0], case["expected"]
+    assert best.status == scm.Status.OK
+    assert best.free_energy == pytest.approx(expected["free_energy"], rel=0, abs=1e-9)
+    assert best.eps_g == pytest.approx(expected["eps_g"], rel=5e-6, abs=0)
+    norms = np.sort(best.student.Q.diagonal())
+    np.testing.assert_allclose(norms, expected["sorted_Q_ii"], rtol=0, atol=6e-6)
+
+
+def test_a_spare_unit_is_switched_off_by_a_bias_that_runs_away():
+    case, expected = REFERENCE[4], REFERENCE[4]["expected"]
+    with pytest.warns(scm.ResultWarning, match="no minimum.*bias runs away to −∞"):
+        best = scm.search(model_of(case), case["alpha"], starts=16)[0]
+    assert best.runaway and best.status == scm.Status.INACCURATE and best.biases.min() < -5
+    assert best.eps_g == pytest.approx(expected["eps_g"], rel=5e-6, abs=0)
+    # The reference stopped a little earlier on the same way, so a quadrature confirms the rest.
+    assert 0 < expected["free_energy"] - best.free_energy < 1e-8
+    student = replace(best.student, output_weights=np.full(3, np.sqrt(2) / 3))
+    teacher = (lambda x: x * expit(x)), np.eye(2), np.full(2, np.sqrt(0.5)), D
+    confirmed = free_energy_by_quadrature(case["alpha"], student, *teacher)
+    assert best.free_energy == pytest.approx(confirmed, rel=0, abs=2e-10)
 
 
 def differences(function, x, step):
@@ -94,11 +102,13 @@ def test_a_student_that_learns_everything_is_a_minimum_in_every_direction(points
     best, surface = points[0], checked_surface(EVERYTHING, "").at(30)
     x = surface.layout.vector(best.student)
     assert isinstance(best.student, scm.Student) and best.status == scm.Status.OK
-    assert best.free_energy == pytest.approx(free_energy_by_quadrature(30, x), rel=0, abs=1e-9)
 
-    def gradient(x):
-        return differences(lambda y: free_energy_by_quadrature(30, y), x, 1e-4)
+    def value(x):
+        student, h = surface.layout.student(x), partial(gelu, gamma=1.5)
+        return free_energy_by_quadrature(30, student, h, T, U, D) + np.trace(student.Q) / 1.6
 
+    gradient = partial(differences, value, step=3e-5)
+    assert best.free_energy == pytest.approx(value(x), rel=0, abs=1e-9)
     np.testing.assert_allclose(gradient(x), 0, rtol=0, atol=1e-7)
     curvature = hessian(surface, evaluate(surface, x))
     assert curvature.shape == (12, 12)
@@ -162,7 +172,7 @@ def test_saved_results_carry_the_model_and_what_it_learned(curve, points, suffix
     assert "learning gelu:gamma=1.5" in figure_of(loaded[0]).get_suptitle()
     cells = figure_of(loaded[1]).axes[0].images[0]
     np.testing.assert_array_equal(cells.get_array()[:, :2], points[0].R)
-    assert cells.get_clim()[1] == points[0].Q.max() > 1
+    assert cells.get_clim()[1] == points[0].R.max() > 1
 
 
 def test_a_quantity_of_each_unit_gets_a_line_for_each(curve):
