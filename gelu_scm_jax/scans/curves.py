@@ -32,9 +32,9 @@ _DIMS = ("branch", "alpha")
 def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) -> "xr.Dataset":
     """Every branch at each α, with dims (branch, alpha) and the fields of a State.
 
-    At β = 0, `stable` says whether a state is a minimum in all directions. For K ≠ M the states
-    come from a search with random starts drawn from `key`, and the branches are `equilibrium`,
-    `ascending` and `descending`.
+    At β = 0, `stable` says whether a state is a minimum in all directions. For K ≠ M, or any other
+    model beyond the ansatz, the states come from a search with random starts drawn from `key`, and
+    the branches are `equilibrium`, `ascending` and `descending`.
     """
     require_concrete("learning_curve", model, "use solve under jit, vmap and grad")
     check_model(model)
