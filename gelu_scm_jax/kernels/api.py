@@ -1,8 +1,8 @@
 """The kernel k = ⟨g(x) g(y)⟩ of any activation, with its error."""
 
-from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,33 +14,27 @@ from gelu_scm_jax.activations.polynomial import is_hermite, require_series
 from gelu_scm_jax.kernels.closed_forms import has_closed_form
 from gelu_scm_jax.kernels.cross import Cross, compute_cross
 from gelu_scm_jax.kernels.expansion import Expansion, compute_expansion, is_centered_gate
-from gelu_scm_jax.kernels.features import Fault
+from gelu_scm_jax.kernels.features import Fault, refuse
 from gelu_scm_jax.kernels.integration import ACCURACY, Integrated, closed_form_table, integrate
-from gelu_scm_jax.kernels.pairs import Unit
+from gelu_scm_jax.kernels.pairs.averages import Unit, closed_averages, share_a_closed_form
+from gelu_scm_jax.kernels.pairs.curves import curve_of, tabulated_curve
 from gelu_scm_jax.kernels.pairs.gates import Gate
+from gelu_scm_jax.kernels.pairs.polynomials import Polynomial
+from gelu_scm_jax.kernels.pairs.price import Fields, aligned
+from gelu_scm_jax.kernels.pairs.scales import adaptive_averages, gauss_hermite_averages
 from gelu_scm_jax.kernels.series import SERIES_TERMS
 from gelu_scm_jax.kernels.table import KernelTable
-from gelu_scm_jax.kernels.values import Estimate, closed_form_kernel, unit_kernel
-from gelu_scm_jax.kernels.variances import concrete_kernel, traced_kernel
-from gelu_scm_jax.numerics.arrays import remembered
+from gelu_scm_jax.kernels.values import Estimate, unit_kernel
+from gelu_scm_jax.numerics.arrays import blank_unless, namespace, remembered, stop_gradient
 from gelu_scm_jax.support.checks import integer, numbers, require_float64
 from gelu_scm_jax.support.errors import INACCURACY_ADVICE, InputError, choose, warn
 from gelu_scm_jax.support.tracing import is_traced, lenient
 
 METHODS = ("auto", "closed_form", "adaptive", "gauss_hermite")
-_FAULTS = {
-    Fault.STEP: "jumps at x = {:.4g}; use a steep sigmoid for a step, and float64 precision",
-    Fault.NO_VARIANCE: "has no finite variance: it grows too fast or overflows near x = {:.4g}",
-    Fault.NOISE: "is noisy near x = {:.4g}, as it is in float32 precision; compute it in float64",
-    Fault.NAN: "returns NaN near x = {:.4g}; it must be defined for all x",
-}
 
 
-def resolve_method(g: Activation, method: str, *, closed: bool = True) -> str:
-    """What `method` means for g. Also checks that g is one function, and float64 is on.
-
-    `closed=False` rules the closed form out.
-    """
+def resolve_method(g: Activation, method: str) -> str:
+    """What `method` means for g. Also checks that g is one function, and float64 is on."""
     require_float64()
     if is_hermite(g):
         require_series(g)
@@ -53,7 +47,7 @@ def resolve_method(g: Activation, method: str, *, closed: bool = True) -> str:
                     f"{name} must be a single number here; for many, use scan or vmap."
                 )
     method = choose(method, METHODS, "kernel method")
-    closed &= has_closed_form(g)
+    closed = has_closed_form(g)
     if method == "closed_form" and not closed:
         raise InputError(f"{g.spec} has no closed-form kernel; use method='auto'.")
     if method == "auto":
@@ -92,15 +86,28 @@ def tabulate_pair(g: Activation, h: Activation, method: str = "auto") -> tuple[K
     return own.table, cross
 
 
-def prepare(g: Activation, method: str = "auto") -> Unit:
-    """g as `pair_averages` takes it. Make it once, outside any loop."""
+def prepare(g: Activation, method: str = "auto", *, partner: Activation | None = None) -> Unit:
+    """g as `pair_averages` takes it, with itself and with `partner`. Make it outside any loop."""
     g = _present(g)
-    method = resolve_method(g, method)
-    if method == "closed_form" and g.formula.name != "hermite":
-        mean = g.parameters.get("mu", 0.0)
-        return Gate(g, centered=not is_traced(mean) and not np.any(mean))
-    tabulate(g, method)
-    return g
+    unit = _closed_unit(g, method)
+    if share_a_closed_form(unit, unit if partner is None else _closed_unit(partner, method)):
+        return unit
+    if is_traced(g):
+        return Unit(unit.closed, curve_of(g))
+    curve = tabulated_curve(g)
+    if np.isnan(curve.pieces.misfit).all():
+        # This names the fault.
+        _integrated(g, "adaptive", g.spec)
+    return Unit(unit.closed, curve)
+
+
+def _closed_unit(g: Activation, method: str) -> Unit:
+    if resolve_method(g, method) != "closed_form":
+        return Unit(None)
+    if is_hermite(g):
+        return Unit(Polynomial(g))
+    mean = g.parameters.get("mu", 0.0)
+    return Unit(Gate(g, centered=not is_traced(mean) and not np.any(mean)))
 
 
 def _present(g: ActivationLike) -> Activation:
@@ -109,9 +116,8 @@ def _present(g: ActivationLike) -> Activation:
 
 def _integrated(g: Activation, method: str, name: str) -> Integrated:
     result = _once(g, method)
-    if not is_traced(result.fault) and (fault := Fault(int(result.fault))):
-        position = round(float(result.fault_position), 9) + 0.0
-        raise InputError(f"{name} {_FAULTS[fault].format(position)}.")
+    if not is_traced(result.fault):
+        refuse(name, result.fault, result.fault_position)
     return result
 
 
@@ -144,14 +150,17 @@ def kernel(
     q1: ArrayLike = 1.0,
     q2: ArrayLike = 1.0,
     *,
+    other: ActivationLike | None = None,
+    means: tuple[ArrayLike, ArrayLike] | None = None,
     method: str = "auto",
 ) -> Array:
-    """⟨g(x) g(y)⟩ for centered Gaussians with variances q1 and q2 and covariance c.
+    """⟨g(x + b) h(y + d)⟩ for centered Gaussians with variances q1 and q2 and covariance c.
 
+    h is `other`, or g itself, and `means` is (b, d), or no means. All the numbers broadcast.
     `method` is `closed_form`, `adaptive` (right for any activation), `gauss_hermite` (right for
     smooth ones), or `auto`, which takes the first of these that applies.
     """
-    estimate = _kernel(g, c, q1, q2, method)
+    estimate = _kernel(g, other, c, q1, q2, means, method)
     _warn_if_inaccurate("kernel", estimate.error, estimate.size)
     return jnp.asarray(estimate.value)
 
@@ -163,10 +172,12 @@ def kernel_error(
     q1: ArrayLike = 1.0,
     q2: ArrayLike = 1.0,
     *,
+    other: ActivationLike | None = None,
+    means: tuple[ArrayLike, ArrayLike] | None = None,
     method: str = "auto",
 ) -> Array:
     """An estimate of the absolute error of `kernel` with the same arguments."""
-    value, error, _ = _kernel(g, c, q1, q2, method)
+    value, error, _ = _kernel(g, other, c, q1, q2, means, method)
     return jnp.where(jnp.isnan(value), jnp.nan, error)
 
 
@@ -188,36 +199,64 @@ def hermite_coefficients(g: ActivationLike, count: int = 8, *, signed: bool = Fa
     return coefficients if signed else coefficients**2
 
 
-def _kernel(g: ActivationLike, c: Any, q1: Any, q2: Any, method: str) -> Estimate:
+def _kernel(g: Any, other: Any, c: Any, q1: Any, q2: Any, means: Any, method: str) -> Estimate:
     g = _present(g)
-    # A shifted GELU has a closed form at unit variances only.
-    mean = g.parameters.get("mu", 0.0)
-    method = resolve_method(g, method, closed=not is_traced(mean) and not np.any(mean))
-    c, q1, q2 = numbers("c", c), _variance("q1", q1), _variance("q2", q2)
-    shapes = [np.shape(argument) for argument in (c, q1, q2)]
+    h = g if other is None else _present(other)
+    units, method = [_closed_unit(each, method) for each in (g, h)], choose(method, METHODS, "")
+    closed = share_a_closed_form(*units)
+    if method == "closed_form" and not closed:
+        raise InputError(f"{g.spec} and {h.spec} share no closed form; use method='auto'.")
+    fields = _fields(c, q1, q2, means)
+    if 0 in fields.c.shape:
+        return Estimate(*jnp.zeros((3, *fields.c.shape)))
+    if closed:
+        return _closed(units[0].closed, units[1].closed, fields)
+    unit_fields = not is_traced(fields[1:]) and all(np.all(q == 1) for q in fields[1:3])
+    if unit_fields and other is None and fields.b is None and fields.d is None:
+        result = _integrated(g, resolve_method(g, method), g.spec)
+        return Estimate(unit_kernel(result, fields.c), result.error, result.size)
+    rule = gauss_hermite_averages if method == "gauss_hermite" else adaptive_averages
+    return _in_domain(rule(g, h, fields), fields)
+
+
+@jax.jit
+def _closed(g: Any, h: Any, fields: Fields) -> Estimate:
+    return _in_domain(closed_averages(g, h, fields), fields)
+
+
+def _is_covariance(fields: Fields) -> Any:
+    c, q1, q2 = stop_gradient(fields[:3])
+    return (q1 >= 0) & (q2 >= 0) & (abs(c) <= namespace(q1, q2).sqrt(q1 * q2) * (1 + 1e-14))
+
+
+def _in_domain(estimate: Estimate, fields: Fields) -> Estimate:
+    return estimate._replace(value=estimate.value * blank_unless(_is_covariance(fields)))
+
+
+def _fields(c: Any, q1: Any, q2: Any, means: Any) -> Fields:
     try:
-        shape = np.broadcast_shapes(*shapes)
+        b, d = (0.0, 0.0) if means is None else means
+    except (TypeError, ValueError):
+        raise InputError("means must be a pair (b, d), with one mean for each field.") from None
+    given = Fields(
+        numbers("c", c),
+        _variance("q1", q1),
+        _variance("q2", q2),
+        *(numbers(f"means[{n}]", each, low=-1e150, high=1e150) for n, each in enumerate((b, d))),
+    )
+    try:
+        fields = aligned(given)
     except ValueError:
-        raise InputError(
-            f"c, q1 and q2 must broadcast together, not be of shapes {shapes}."
-        ) from None
-    if not is_traced((c, q1, q2)) and np.any(np.abs(c) > np.sqrt(q1 * q2) * (1 + 1e-14)):
+        shapes = [np.shape(each) for each in given[: 3 if means is None else 5]]
+        what = "c, q1 and q2" if means is None else "c, q1, q2 and the means"
+        raise InputError(f"{what} must broadcast together, not be of shapes {shapes}.") from None
+    if not is_traced(fields[:3]) and not _is_covariance(fields).all():
         raise InputError("c is a covariance, so |c| cannot exceed √(q1 q2).")
-    if method == "closed_form":
-        return closed_form_kernel(g, c, q1, q2)
-    if 0 in shape:
-        return Estimate(*jnp.zeros((3, *shape)))
-    if not is_traced((q1, q2)) and shapes[1] == shapes[2] == () and q1 == q2 == 1:
-        result = _integrated(g, method, g.spec)
-        return Estimate(unit_kernel(result, c), result.error, result.size)
-    if is_traced((g, q1, q2)):
-        return traced_kernel(g, c, q1, q2, method)
-    name = f"{g.spec}, as a function of x/√q,"
-    return concrete_kernel(partial(_integrated, method=method, name=name), g, c, q1, q2)
+    return Fields(*fields[:3], *(m if is_traced(m) or m.any() else None for m in fields[3:]))
 
 
 def _variance(name: str, value: Any) -> Any:
     value = numbers(name, value)
-    if not is_traced(value) and np.any(value <= 0):
-        raise InputError(f"{name} is a variance, so it must be positive, not {np.min(value):g}.")
-    return numbers(name, value, low=1e-150, high=1e150)
+    if not is_traced(value) and np.any(value < 0):
+        raise InputError(f"{name} is a variance, so it must be 0 or more, not {np.min(value):g}.")
+    return numbers(name, value, high=1e150)

@@ -8,7 +8,7 @@ apart, which gives c near −1 as well.
 """
 
 import math
-from functools import cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -21,6 +21,7 @@ from gelu_scm_jax.kernels.series import SPLIT_NODES, Series
 from gelu_scm_jax.kernels.table import node_gaps
 from gelu_scm_jax.numerics.arrays import Array, for_loop, namespace, needs_jax, stop_gradient
 from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, count_below, interpolate, refitted
+from gelu_scm_jax.numerics.polynomials import legendre_fit
 from gelu_scm_jax.numerics.taylor import polynomial
 from gelu_scm_jax.support.compilation import LEAN, Program
 from gelu_scm_jax.support.tracing import lenient
@@ -56,18 +57,8 @@ class _Pieces(NamedTuple):
     noise: Array
 
 
-@cache
-def _fit_matrices() -> tuple[np.ndarray, np.ndarray]:
-    """From values to a Legendre series, and from that to powers. Their product would cancel."""
-    nodes, _ = legendre.leggauss(SPLIT_NODES)
-    units = np.eye(_TERMS)
-    to_powers = [np.pad(legendre.leg2poly(units[n]), (0, _TERMS - 1 - n)) for n in range(_TERMS)]
-    fit = np.linalg.inv(legendre.legvander(nodes, SPLIT_NODES - 1))[:_TERMS]
-    return fit, np.transpose(to_powers)
-
-
 def _pieces(edges: Array, rest: Array, series: Series) -> _Pieces:
-    xp, (fit, to_powers) = namespace(edges, rest), _fit_matrices()
+    xp, (fit, to_powers) = namespace(edges, rest), legendre_fit(SPLIT_NODES, _TERMS)
     rest = rest.reshape(-1, SPLIT_NODES)
     outer = xp.maximum(-edges[:-1], edges[1:])
     inner = outer - xp.diff(edges)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from gelu_scm_jax.numerics.arrays import Array, namespace, while_loop
+from gelu_scm_jax.support.errors import InputError
 
 Function = Callable[[Any], Any]
 
@@ -30,6 +31,20 @@ class Fault(IntEnum):
     NO_VARIANCE = 2
     NAN = 3
     NOISE = 4
+
+
+_FAULTS = {
+    Fault.STEP: "jumps at x = {:.4g}; use a steep sigmoid for a step, and float64 precision",
+    Fault.NO_VARIANCE: "has no finite variance: it grows too fast or overflows near x = {:.4g}",
+    Fault.NOISE: "is noisy near x = {:.4g}, as it is in float32 precision; compute it in float64",
+    Fault.NAN: "returns NaN near x = {:.4g}; it must be defined for all x",
+}
+
+
+def refuse(name: str, fault: Array, position: Array) -> None:
+    """Raises if there is a concrete fault."""
+    if kind := Fault(int(fault)):
+        raise InputError(f"{name} {_FAULTS[kind].format(round(float(position), 9) + 0.0)}.")
 
 
 class Features(NamedTuple):

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from gelu_scm_jax.activations import Activation
@@ -24,9 +23,15 @@ from gelu_scm_jax.kernels.series import (
 )
 from gelu_scm_jax.kernels.spectrum import series_and_ends
 from gelu_scm_jax.kernels.table import KernelTable, build_panels, interpolation_error
-from gelu_scm_jax.numerics.arrays import Array, either, in_numpy, namespace, stop_gradient
+from gelu_scm_jax.numerics.arrays import (
+    Array,
+    concretely,
+    either,
+    in_numpy,
+    namespace,
+    stop_gradient,
+)
 from gelu_scm_jax.numerics.jacobians import in_forward_mode
-from gelu_scm_jax.support.tracing import outside_trace
 
 # The first is relative to k(1). The second is relative to k̃(1), which sets the scale of
 # everything that the solvers compute.
@@ -80,13 +85,7 @@ def closed_form_table(g: Activation) -> KernelTable:
 def integrate(g: Activation, method: str) -> Integrated:
     """g's kernel by `adaptive` or `gauss_hermite` quadrature."""
     rule = _by_gauss_hermite if method == "gauss_hermite" else _adaptively
-
-    def concretely() -> Integrated:
-        # The new thread in which g is called does not inherit this setting.
-        with jax.enable_x64(True):
-            return in_numpy(rule, g)
-
-    return outside_trace(concretely) if namespace(g) is np else in_forward_mode(rule, g)
+    return concretely(rule, g) if namespace(g) is np else in_forward_mode(rule, g)
 
 
 def _by_formula(g: Activation) -> KernelTable:

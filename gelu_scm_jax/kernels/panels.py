@@ -77,7 +77,7 @@ def _traced_jvp(primals: tuple[Activation], tangents: tuple[Activation]) -> tupl
     """A derivative can have features that g lacks, as a · relu(x − 1) has at a = 0."""
     fixed = jax.lax.stop_gradient(primals[0])
     found = find_features(fixed, declared_kinks(fixed), partial(_rate, fixed))
-    edges, motion = jax.jvp(partial(_follow_kinks, edges=found.edges), primals, tangents)
+    edges, motion = jax.jvp(partial(follow_kinks, edges=found.edges), primals, tangents)
     return found._replace(edges=edges), jax.tree.map(jnp.zeros_like, found)._replace(edges=motion)
 
 
@@ -90,7 +90,7 @@ def _rate(g: Activation, x: Array) -> Array:
     return jnp.where(jnp.isfinite(rate), rate, 0.0)
 
 
-def _follow_kinks(g: Activation, edges: Array) -> Array:
+def follow_kinks(g: Activation, edges: Array) -> Array:
     """The same edges, moving with g's parameters wherever they sit on a kink.
 
     Fixed edges would give exact first derivatives but lose the δ-function in the second.

@@ -1,12 +1,11 @@
-"""The kernel at given covariances, from a closed form or from an integration."""
+"""The kernel for unit variances at given covariances, from an integration."""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from gelu_scm_jax.activations import Activation
-from gelu_scm_jax.kernels.closed_forms import closed_form, correlation
+from gelu_scm_jax.kernels.closed_forms import correlation
 from gelu_scm_jax.kernels.integration import Integrated
 from gelu_scm_jax.kernels.series import SERIES_REACH, power_series
 from gelu_scm_jax.numerics.arrays import Array
@@ -17,16 +16,6 @@ class Estimate(NamedTuple):
     value: Array
     error: Array
     size: Array  # what the error is measured against
-
-
-@jax.jit
-def closed_form_kernel(g: Activation, c: Array, q1: Array, q2: Array) -> Estimate:
-    form = closed_form(g)
-    rest = form.rest(c, q1, q2)
-    size = jax.lax.stop_gradient(jnp.abs(form.linear * c) + jnp.abs(rest))
-    # A factor, so that the derivatives are NaN too.
-    valid = jnp.where((q1 > 0) & jnp.isfinite(correlation(c, q1, q2)), 1.0, jnp.nan)
-    return Estimate(valid * (form.linear * c + rest), 2e-15 * size, size)
 
 
 @jax.jit

@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gelu_scm_jax.support.tracing import is_traced, lenient
+from gelu_scm_jax.support.tracing import is_traced, lenient, outside_trace
 
 Array = np.ndarray | jax.Array
 T = TypeVar("T")
@@ -64,6 +64,17 @@ def in_numpy(function: Callable[..., T], *arguments: object) -> T:
     # NaN and overflow are reported through the result's status.
     with np.errstate(all="ignore"):
         return function(*on_host(arguments))
+
+
+def concretely(function: Callable[..., T], *arguments: object) -> T:
+    """`in_numpy` for a function that also calls compiled code."""
+
+    def call() -> T:
+        # The new thread does not inherit this setting.
+        with jax.enable_x64(True):
+            return in_numpy(function, *arguments)
+
+    return outside_trace(call)
 
 
 def run(function: Callable[..., T], *arguments: object) -> T:
@@ -172,6 +183,17 @@ def for_loop(xp: ModuleType, count: Array, step: Callable[[Any, T], T], state: T
     return while_loop(
         xp, lambda each: each[0] < count, lambda each: (each[0] + 1, step(*each)), (0, state)
     )[1]
+
+
+def only_if(condition: Array, step: Callable[[Any], T], argument: Any, otherwise: T) -> T:
+    """step(argument) for an argument of floats, or `otherwise`. It is skipped under vmap too."""
+    xp = namespace(condition, argument, otherwise)
+
+    def once(index: Array, _: T) -> T:
+        # XLA would move what does not depend on the index out of the loop, and always run it.
+        return step(jax.tree.map(lambda x: xp.where(index == 0, x, 0.0), argument))
+
+    return for_loop(xp, condition.astype(int), once, otherwise)
 
 
 def scan(

@@ -88,3 +88,15 @@ def gauss_legendre(edges: Array, count: int) -> tuple[Array, Array]:
     shape = (*edges.shape[:-1], -1)
     points = edges[..., :-1, None] + half * (1 + nodes)
     return points.reshape(shape), (half * weights).reshape(shape)
+
+
+@cache
+def legendre_fit(count: int, terms: int) -> tuple[np.ndarray, np.ndarray]:
+    """From values at Gauss's nodes to a Legendre series, and from that to powers.
+
+    The product of the two matrices would cancel.
+    """
+    units = np.eye(terms)
+    to_powers = [np.pad(legendre.leg2poly(units[n]), (0, terms - 1 - n)) for n in range(terms)]
+    fit = np.linalg.inv(legendre.legvander(_legendre_rule(count)[0], count - 1))[:terms]
+    return fit, np.transpose(to_powers)

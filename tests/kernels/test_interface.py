@@ -33,7 +33,7 @@ def test_arguments_broadcast(spec):
         (("relu", 1.1), "cannot exceed"),
         (("elu", 1.5, 1, 2), "cannot exceed"),
         (("relu", np.nan), "c must be a number"),
-        (("relu", 0, 0), "q1 is a variance, so it must be positive, not 0"),
+        (("relu", 0, -2), "q1 is a variance, so it must be 0 or more, not -2"),
         (("relu", 0, 1, -1), "q2 is a variance"),
         (("relu", 0, np.inf), "q1 must be finite"),
         (("relu", "high"), "c must be a real number"),
