@@ -185,7 +185,7 @@ def for_loop(xp: ModuleType, count: Array, step: Callable[[Any, T], T], state: T
     )[1]
 
 
-def only_if(condition: Array, step: Callable[[Any], T], argument: Any, otherwise: T) -> T:
+def only_if(condition: Any, step: Callable[[Any], T], argument: Any, otherwise: T) -> T:
     """step(argument) for an argument of floats, or `otherwise`. It is skipped under vmap too."""
     xp = namespace(condition, argument, otherwise)
 

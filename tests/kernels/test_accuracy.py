@@ -48,7 +48,6 @@ HARD = {
     "nearly a step": (lambda x, xp: sigmoid(1e6 * (x + 0.3), xp), graded([-0.3], 1e-6)),
     "fast growth": (lambda x, xp: xp.exp(3 * x), []),
     "needle": (lambda x, xp: xp.tanh(x) + tent(x, xp, 0.7013, 2e-4), [0.7011, 0.7013, 0.7015]),
-    "sawtooth": (lambda x, xp: xp.abs(xp.sin(20 * x)), np.pi / 20 * np.arange(-60, 61)),
 }
 CORRELATIONS = np.array([-1, -0.9995, -0.5, 0.895, 0.97, 1 - 1e-6, 1])
 INNER = np.array([-0.9, 0.05, 0.9])
@@ -230,6 +229,13 @@ def test_a_mean_that_drowns_the_rest_in_rounding_is_reported(mean):
     assert status_of(table) == (scm.Status.OK if mean < 1e4 else scm.Status.INACCURATE)
 
 
-def test_a_function_that_works_in_single_precision_is_reported():
-    with pytest.warns(scm.ResultWarning, match="may be off"):
+def test_more_kinks_than_panels_need_no_declaring():
+    g, kinks = scm.custom(lambda x: jnp.abs(jnp.sin(20 * x))), np.pi / 20 * np.arange(-60, 61)
+    for c in (-1, 0.5, 1):
+        expected = reference_kernel(lambda x: np.abs(np.sin(20 * x)), kinks, c)
+        np.testing.assert_allclose(scm.kernel(g, c), expected, rtol=1e-10, atol=0)
+
+
+def test_a_function_that_works_in_single_precision_is_refused():
+    with pytest.raises(scm.InputError, match="compute it in float64"):
         scm.hermite_coefficients(lambda x: jnp.tanh(x.astype("float32")))

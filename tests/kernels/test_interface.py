@@ -52,7 +52,7 @@ def test_bad_methods_and_counts_are_refused():
     with pytest.raises(scm.InputError, match="did you mean 'gauss_hermite'"):
         scm.kernel("relu", 0, method="gauss_hermit")
     with pytest.raises(scm.InputError, match="no closed-form kernel"):
-        scm.kernel("gelu:mu=1", 0, method="closed_form")
+        scm.kernel("elu", 0, method="closed_form")
     for count in (0, 2.5, 321):
         with pytest.raises(scm.InputError, match="count must be"):
             scm.hermite_coefficients("relu", count)
@@ -61,7 +61,7 @@ def test_bad_methods_and_counts_are_refused():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (jnp.sign, "jumps at x = 0; steps are not supported"),
+        (jnp.sign, "jumps at x = 0; use a steep sigmoid"),
         (lambda x: x > 0.37, "jumps at x = 0.37"),
         (lambda x: x + 0.01 * (x > -1.2), "jumps at x = -1.2"),
         (lambda x: jnp.exp(x**2 / 4), "no finite variance"),

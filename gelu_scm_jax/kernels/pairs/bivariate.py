@@ -5,9 +5,9 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from gelu_scm_jax.kernels.series import normal_density
+from gelu_scm_jax.numerics.arrays import Array
 from gelu_scm_jax.numerics.polynomials import gauss_legendre
 
 # The normal density underflows here, so farther arguments may be clipped.

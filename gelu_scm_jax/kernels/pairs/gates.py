@@ -17,6 +17,7 @@ from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.kernels.pairs.bivariate import FAR, centered_cdf, step_product, step_slopes
 from gelu_scm_jax.kernels.series import normal_density
 from gelu_scm_jax.kernels.values import Estimate
+from gelu_scm_jax.numerics.arrays import shared
 
 # Stands in for variance 0 under a step. Three derivatives of its root stay finite.
 _LEAST_VARIANCE = 1e-100
@@ -67,6 +68,7 @@ def _field(gate: Gate, q: Array, b: Array | None) -> _Field:
     leak, gamma = parameters.get("slope", 0.0), parameters.get("gamma", 1.0)
     is_erf = gate.g.formula.name == "erf"
     linear, height, slope = (0.0, 2.0, 0.0) if is_erf else ((1 + leak) / 2, 0.0, 1 - leak)
+    noise: Any
     if gate.sharp:
         q = q + jax.lax.stop_gradient(jnp.where(q > 0, 0.0, _LEAST_VARIANCE - q))
         gain, noise = jax.lax.rsqrt(q), 0.0
@@ -93,10 +95,12 @@ def gate_averages(
     """⟨g(x + b) h(y + d)⟩, for arguments that broadcast."""
     x, y = _field(g, q1, b), _field(h, q2, d)
     # The correlation r of the gates' arguments, and √(1 − r²) in a form that does not cancel.
-    r, most = x.gain * c * y.gain, (x.gain * x.pull) * (y.gain * y.pull)
-    gap = most - r * r
-    aligned = gap < _ROUNDING * most
-    gap -= jax.lax.stop_gradient(jnp.where(aligned, gap, 0.0))
+    r, most = x.gain * c * y.gain, x.pull * y.pull
+    # Its rounding cancels below, provided that all its uses see the same.
+    corner = shared(most - r * c)
+    aligned = corner / jnp.where(most == 0, 1.0, most) < _ROUNDING
+    corner -= jax.lax.stop_gradient(jnp.where(aligned, corner, 0.0))
+    gap = x.gain * corner * y.gain
     both_sharp = g.sharp and h.sharp
     square = gap + (x.noise + y.noise - x.noise * y.noise)
     root = jnp.sqrt(jnp.where(aligned, 1.0, square) if both_sharp else square)
@@ -104,7 +108,7 @@ def gate_averages(
 
     slopes = x.slope * y.slope
     if b is None and d is None and g.centered and h.centered:
-        steps, edges = jnp.arctan2(r, root) / (2 * math.pi), []
+        steps, edges = jnp.arctan2(r, root) / (2 * math.pi), list[Array]()
         density = 1 / (2 * math.pi * jnp.where(root > 0, root, jnp.inf))
         mixed = [
             c * (one.linear * other.factor * other.gain / math.sqrt(2 * math.pi))
@@ -119,12 +123,10 @@ def gate_averages(
             for one, other in ((x, y), (y, x))
         ]
     if both_sharp:
-        corner = gap / (x.gain * y.gain)
         meet = aligned & (x.h == jnp.sign(r) * y.h)
         edges.append(jnp.where(meet, slopes * _STEEP * corner * gap, 0.0))
     else:
-        corner = x.pull * y.pull + r * c * (x.noise + y.noise - 1)
-        corner = _without_rounding(corner, r * c * (x.noise + y.noise), aligned)
+        corner += r * c * (x.noise + y.noise)
     terms = [
         x.linear * y.linear * (x.b * y.b + c),
         *mixed,
@@ -141,12 +143,6 @@ def _edge(x: _Field, y: _Field, c: Array) -> Array:
     """What multiplies the derivative of the steps' product in x's argument."""
     own = x.factor - x.slope * x.pull * x.h
     return own * y.slope * x.gain * c + y.factor * x.slope * x.pull
-
-
-def _without_rounding(value: Array, exact: Array, known: Array) -> Array:
-    return jnp.where(
-        known, jax.lax.stop_gradient(exact) + (value - jax.lax.stop_gradient(value)), value
-    )
 
 
 def _rough_size(x: _Field) -> Array:

@@ -6,7 +6,7 @@ They can be differentiated in x where g cannot, and all activations share the co
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -146,7 +146,7 @@ _traced_above_noise = jax.custom_jvp(_above_noise)
 
 @_traced_above_noise.defjvp
 @lenient
-def _above_noise_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, ...]:
+def _above_noise_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     """A tangent has noise of its own size. That is not linear, so it serves forward mode alone."""
     return _traced_above_noise(*primals), _traced_above_noise(*tangents[:2], primals[2])
 

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.custom_derivatives import SymbolicZero
 from jax.flatten_util import ravel_pytree
 
@@ -21,7 +20,7 @@ from gelu_scm_jax.kernels.pairs.curves import Curve
 from gelu_scm_jax.kernels.pairs.expansions import HIGHEST_ORDER
 from gelu_scm_jax.kernels.pairs.jets import Jets, Request, mean_jets, pair_jets, side
 from gelu_scm_jax.kernels.values import Estimate
-from gelu_scm_jax.numerics.arrays import in_numpy, namespace
+from gelu_scm_jax.numerics.arrays import Array, in_numpy, namespace
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import is_traced, lenient
 

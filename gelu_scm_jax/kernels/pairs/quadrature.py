@@ -1,8 +1,8 @@
 """A pair average and its derivatives by nested quadrature, where the series cannot give them.
 
-F_ij = ⟨g⁽ⁱ⁾(x + b) h⁽ʲ⁾(y + d)⟩. Each derivative is a polynomial on every panel, plus δ-functions on
-the edges. The polynomials are integrated piece by piece, first over y given x, and the δ-functions
-in closed form. Nothing is divided by √(1 − ρ²) that is not truly singular at ρ = ±1.
+F_ij = ⟨g⁽ⁱ⁾(x + b) h⁽ʲ⁾(y + d)⟩. Each derivative is a polynomial on every panel, plus δ-functions
+on the edges. The polynomials are integrated piece by piece, first over y given x, and the
+δ-functions in closed form. Nothing is divided by √(1 − ρ²) that is not truly singular at ρ = ±1.
 """
 
 import math
@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from gelu_scm_jax.kernels.pairs.expansions import panel_below
 from gelu_scm_jax.kernels.pairs.pieces import Pieces, derivatives, frames, jumps, values_at
 from gelu_scm_jax.kernels.series import normal_density
+from gelu_scm_jax.numerics.arrays import Array
 from gelu_scm_jax.numerics.polynomials import gauss_legendre
 
 Orders = tuple[tuple[int, int], ...]
