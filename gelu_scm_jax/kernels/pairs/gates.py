@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.kernels.pairs.bivariate import FAR, centered_cdf, step_product, step_slopes
 from gelu_scm_jax.kernels.series import normal_density
 from gelu_scm_jax.kernels.values import Estimate
-from gelu_scm_jax.numerics.arrays import shared
+from gelu_scm_jax.numerics.arrays import Array, shared
 
 # Stands in for variance 0 under a step. Three derivatives of its root stay finite.
 _LEAST_VARIANCE = 1e-100

@@ -101,7 +101,7 @@ def _evaluate(request: Request, moving: _Moving, curves: _Curves, fields: Fields
             return _plain(request, _with_parameters(curves, leaves), fields)
         point, unravel = ravel_pytree({n: leaves[n] for n in moving[-1]})
 
-        def at(point: Array) -> tuple[Array, Jets]:
+        def at(point: jax.Array) -> tuple[Array, Jets]:
             changed = dict(enumerate(leaves)) | unravel(point)
             jets = differentiated(moving[:-1], list(changed.values()))
             return jets.values, jets

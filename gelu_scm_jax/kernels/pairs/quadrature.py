@@ -64,13 +64,13 @@ def _on_interval(
 def _march(g: Profile, x: Field, reach: Array, limit: Any, term: Any, total: Array) -> Array:
     """Adds up term(panel, left, right) over intervals of z that end on g's edges or a `limit`."""
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
         left, panel, total = state
         edge = (jnp.asarray(g.pieces.edges)[panel + 1] - x.mean) / x.deviation
         right = jnp.clip(edge, left, jnp.minimum(jax.lax.stop_gradient(limit(left)), reach))
         return right, panel + (edge <= right), total + term(panel, left, right)
 
-    state = -reach, panel_below(g.pieces, x.mean - reach * x.deviation), total
+    state: tuple[Any, ...] = -reach, panel_below(g.pieces, x.mean - reach * x.deviation), total
     return jax.lax.while_loop(lambda state: state[0] < reach, step, state)[2]
 
 
