@@ -8,7 +8,7 @@ from gelu_scm_jax.kernels.api import (
     prepare,
     tabulate,
 )
-from gelu_scm_jax.kernels.pairs import Unit, means, pair_averages, self_averages
+from gelu_scm_jax.kernels.pairs import Unit, layer_averages, means, pair_averages, self_averages
 from gelu_scm_jax.kernels.table import KernelTable
 from gelu_scm_jax.kernels.values import Estimate
 
@@ -20,6 +20,7 @@ __all__ = [
     "hermite_coefficients",
     "kernel",
     "kernel_error",
+    "layer_averages",
     "means",
     "pair_averages",
     "prepare",

@@ -14,7 +14,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from gelu_scm_jax.kernels import Estimate, KernelTable, means, pair_averages, self_averages
+from gelu_scm_jax.kernels import Estimate, KernelTable, layer_averages
 from gelu_scm_jax.theory.networks import Student
 from gelu_scm_jax.theory.problem import Problem, Shape, plain_problem, weighted_sum
 
@@ -95,11 +95,12 @@ def averages(problem: Problem, student: Student, *, with_means: bool) -> Average
         c, square = pack(jnp.asarray(R), Q), problem.teacher_square
         return Averages(square, square._replace(value=g.a1 * c + g.reduced(c)), None)
     q, t = _norms(Q), problem.T.diagonal()
-    with_teacher = pair_averages(g, h, _bounded(R, q, t), q, t, b, problem.d)
-    with_students = self_averages(g, _bounded(Q, q, q), b)
+    with_teacher, with_students, means = layer_averages(
+        g, h, _bounded(R, q, t), _bounded(Q, q, q), t, b, problem.d
+    )
     squares = Estimate(*map(jnp.diagonal, with_students))
     pairs = Estimate(*map(pack, with_teacher, with_students))
-    return Averages(squares, pairs, means(g, q, b) if with_means else None)
+    return Averages(squares, pairs, means if with_means else None)
 
 
 def _norms(Q: Array) -> Array:

@@ -79,7 +79,8 @@ def problem_of(model: Committee, shape: Shape, *, plain_students: bool = False) 
         valid &= _is_variance(model.prior_variance) & (model.prior_variance > 0)
     T, linalg = (T + T.T) / 2, namespace(T).linalg
     root = linalg.cholesky(T)
-    moments = _teacher_moments(h, T, u, d)
+    # Without a closed form, concrete averages run in NumPy.
+    moments = (_teacher_moments if h.closed is None else _compiled_moments)(h, T, u, d)
     mean, square = moments if is_traced(moments) else jax.device_get(moments)
     valid &= (root.diagonal() > 0).all()
     prior, noise = model.prior_variance, model.noise_variance
@@ -104,9 +105,11 @@ def _is_variance(value: Any) -> Any:
     return (value >= 0) & (value < math.inf)
 
 
-@Program
-def _teacher_moments(h: Unit, T: Any, u: Array, d: Any) -> tuple[Array, Estimate]:
-    return means(h, jnp.diagonal(T), d), weighted_sum(jnp.outer(u, u), self_averages(h, T, d))
+def _teacher_moments(h: Unit, T: Any, u: Array, d: Any) -> tuple[Any, Estimate]:
+    return means(h, T.diagonal(), d), weighted_sum(jnp.outer(u, u), self_averages(h, T, d))
+
+
+_compiled_moments = Program(_teacher_moments)
 
 
 def weighted_sum(weights: Array | float, averages: Estimate) -> Estimate:

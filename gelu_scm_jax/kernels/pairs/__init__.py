@@ -1,5 +1,11 @@
 """⟨g(x + b) h(y + d)⟩ for any two activations, variances, covariance and means."""
 
-from gelu_scm_jax.kernels.pairs.averages import Unit, means, pair_averages, self_averages
+from gelu_scm_jax.kernels.pairs.averages import (
+    Unit,
+    layer_averages,
+    means,
+    pair_averages,
+    self_averages,
+)
 
-__all__ = ["Unit", "means", "pair_averages", "self_averages"]
+__all__ = ["Unit", "layer_averages", "means", "pair_averages", "self_averages"]

@@ -1,17 +1,18 @@
 """Pair averages of prepared activations. Pure JAX, with no checks."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
 from gelu_scm_jax.kernels.pairs.curves import Curve, curve_of
 from gelu_scm_jax.kernels.pairs.gates import Gate, gate_averages, gate_means
+from gelu_scm_jax.kernels.pairs.jets import Layer
 from gelu_scm_jax.kernels.pairs.polynomials import Polynomial, mean_derivatives, polynomial_averages
 from gelu_scm_jax.kernels.pairs.price import Fields, aligned, average
 from gelu_scm_jax.kernels.values import Estimate
+from gelu_scm_jax.numerics.arrays import Array, namespace
 
 
 @jax.tree_util.register_dataclass
@@ -21,6 +22,12 @@ class Unit:
 
     closed: Gate | Polynomial | None
     curve: Curve | None = None
+
+
+class LayerAverages(NamedTuple):
+    across: Estimate  # ⟨g_i h_n⟩
+    within: Estimate  # ⟨g_i g_k⟩
+    means: Array  # ⟨g_i⟩
 
 
 def share_a_closed_form(g: Unit, h: Unit) -> bool:
@@ -57,17 +64,36 @@ def pair_averages(
 
 def self_averages(g: Unit, Q: Array, b: Array | None) -> Estimate:
     """The pair averages of a layer with itself, for its covariance matrix Q."""
-    fields = _outer(Q, Q.diagonal(), Q.diagonal(), b, b)
-    if g.closed is not None:
-        return closed_averages(g.closed, g.closed, fields)
-    return average(_curve(g), None, fields, layer=True)
+    if g.closed is None:
+        return layer_averages(g, g, Q[:, :0], Q, Q[0, :0], b, None).within
+    return closed_averages(g.closed, g.closed, _outer(Q, Q.diagonal(), Q.diagonal(), b, b))
 
 
 def means(g: Unit, q: Array, b: Array | None) -> Array:
     """⟨g(x_i + b_i)⟩ for variances q_i."""
-    fields = aligned(Fields(None, q, None, b, None))
     if g.closed is None:
-        return jnp.asarray(average(_curve(g), None, fields).value)
+        Q = namespace(q).diag(q)
+        return layer_averages(g, g, Q[:, :0], Q, q[:0], b, None).means
     if isinstance(g.closed, Gate):
-        return gate_means(g.closed, fields.q1, fields.b)
-    return mean_derivatives(g.closed, fields.q1, fields.b)[0][0]
+        return gate_means(g.closed, q, b)
+    return mean_derivatives(g.closed, q, b)[0][0]
+
+
+def layer_averages(
+    g: Unit, h: Unit, R: Array, Q: Array, t: Array, b: Array | None, d: Array | None
+) -> LayerAverages:
+    """All three for a layer g of covariance Q, beside units h of variances t.
+
+    Without a closed form, this compiles in less than half the time of three calls.
+    """
+    q, (K, M), xp = Q.diagonal(), R.shape, namespace(R, Q, t, b, d)
+    if g.closed is not None:
+        across = pair_averages(g, h, R, q, t, b, d)
+        return LayerAverages(across, self_averages(g, Q, b), means(g, q, b))
+    shifts = [np.zeros(count) if each is None else each for each, count in ((d, M), (b, K))]
+    shift = None if b is None and d is None else xp.concatenate([*shifts, np.zeros(1)])
+    c, variances = xp.hstack([R, Q, np.zeros((K, 1))]), xp.concatenate([t, q, np.ones(1)])
+    fields, layer = _outer(c, q, variances, b, shift), Layer(M, d is not None)
+    found = average(_curve(g), _curve(h) if M else None, fields, layer)
+    across, within = (Estimate(*(a[:, part] for a in found)) for part in (slice(M), slice(M, -1)))
+    return LayerAverages(across, within, found.value[:, -1])

@@ -13,13 +13,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gelu_scm_jax.kernels.pairs.expansions import SERIES, Expansion, expand, looked_up, panel_below
+from gelu_scm_jax.kernels.pairs.expansions import (
+    HIGHEST_ORDER,
+    SERIES,
+    Expansion,
+    expand,
+    looked_up,
+    panel_below,
+)
 from gelu_scm_jax.kernels.pairs.pieces import Pieces, frames
 from gelu_scm_jax.kernels.pairs.quadrature import (
     Field,
     Orders,
     Profile,
-    mean_derivatives,
     pair_derivatives,
     profile,
 )
@@ -52,9 +58,16 @@ _MAGNIFICATION = 1e5
 _SAFE_CORRELATION = 0.9
 
 
+class Layer(NamedTuple):
+    """The columns are so many other units, then the rows' own units, then the constant 1."""
+
+    others: int
+    shifted: bool  # whether the others have means
+
+
 class Request(NamedTuple):
     orders: Orders
-    layer: bool = False  # the diagonal pairs each unit with itself
+    layer: Layer | None = None
     depth: int = 0  # how often the result is differentiated in parameters
 
     @property
@@ -71,9 +84,10 @@ class Jets(NamedTuple):
 class Side(NamedTuple):
     """The units on one side of the pairs."""
 
-    pieces: Pieces
     field: Field
     expansion: Expansion
+    panel: Array  # the half width of the panel that holds the mean
+    kind: Array  # the unit's place in the stack of pieces
 
     @property
     def norm(self) -> Array:
@@ -81,8 +95,7 @@ class Side(NamedTuple):
 
     def narrow(self, order: int) -> Array:
         """Whether the field is too narrow for derivatives to be read off its coefficients."""
-        half = frames(self.pieces.edges)[1][panel_below(self.pieces, self.field.mean)]
-        return (half / self.field.deviation) ** order > _MAGNIFICATION
+        return (self.panel / self.field.deviation) ** order > _MAGNIFICATION
 
     def derivative(self, i: int) -> Array:
         """The coefficients of g⁽ⁱ⁾."""
@@ -97,13 +110,23 @@ class Side(NamedTuple):
         return xp.sqrt(xp.concatenate([later, xp.abs(self.norm**2 - later[:1])]))
 
 
-def side(pieces: Pieces, table: Array | None, q: Array, b: Array | None) -> Side:
+def side(pieces: Pieces, table: Array | None, q: Array, b: Array | None, kind: int) -> Side:
     xp = namespace(pieces, q, b)
     s = xp.sqrt(xp.maximum(q, _LEAST_DEVIATION**2)) * xp.where(q >= 0, 1.0, np.nan)
     s, mean = xp.broadcast_arrays(s, 0.0 if b is None else b)
     if b is None and table is not None:
-        return Side(pieces, Field(mean, s), looked_up(table, pieces, s))
-    return Side(pieces, Field(mean, s), expand(pieces, s, mean))
+        expansion = looked_up(table, pieces, s)
+    else:
+        expansion = expand(pieces, s, mean)
+    panel = frames(pieces.edges)[1][panel_below(pieces, mean)]
+    return Side(Field(mean, s), expansion, panel, np.full(s.shape, float(kind)))
+
+
+def constant_side(kind: int) -> Side:
+    """The function 1, as one column."""
+    zero, terms = np.zeros((1, 1)), (SERIES + HIGHEST_ORDER, HIGHEST_ORDER + 1)
+    expansion = Expansion(np.eye(1, terms[0])[None], np.eye(1, terms[1])[None], zero, zero, zero)
+    return Side(Field(zero, zero + 1), expansion, zero, zero + kind)
 
 
 @cache
@@ -111,28 +134,12 @@ def _rising(i: int) -> np.ndarray:
     return np.sqrt([float(math.perm(n + i, i)) for n in range(SERIES)])
 
 
-def mean_jets(request: Request, x: Side) -> Jets:
-    """F_i0 for h = 1."""
-    rows = np.array([i for i, _ in request.orders])
-    values = namespace(x).stack([x.derivative(i)[..., 0] for i in rows.tolist()])
-    if request.order:
-        narrow = x.narrow(request.order)
-
-        def directly(x: Side) -> Array:
-            one = partial(mean_derivatives, profile(x.pieces, request.order))
-            found = jax.vmap(one)(*jax.tree.map(jnp.ravel, (x.field, x.expansion.reach)))
-            return jnp.where(narrow, found.T[rows].reshape(values.shape), values)
-
-        values = only_if(narrow.any(), directly, x, values)
-    return Jets(values, x.expansion.misfit + _ROUNDING * x.norm, x.norm)
-
-
-def pair_jets(request: Request, x: Side, y: Side, c: Array) -> Jets:
+def pair_jets(request: Request, stack: Pieces, x: Side, y: Side, c: Array) -> Jets:
     """The sides have as many axes as c, and broadcast to its shape."""
     xp, rho = namespace(x, y, c), c / (x.field.deviation * y.field.deviation)
     rho = shared(xp.where(1 - xp.abs(rho) < _ALIGNED, xp.sign(rho), rho))
     size, tails = x.norm * y.norm, (x.tails(), y.tails())
-    own = np.eye(len(c), dtype=bool) if request.layer else np.False_
+    own = np.eye(len(c), c.shape[1], request.layer.others, bool) if request.layer else np.False_
     values = _mehler(request, x, y, xp.where(own, 0.0, rho), tails, size)
     last = xp.abs(stop_gradient(rho)) ** SERIES
     left_out = xp.where(own, 0.0, tails[0][-1] * tails[1][-1] * last)
@@ -143,7 +150,7 @@ def pair_jets(request: Request, x: Side, y: Side, c: Array) -> Jets:
         values = xp.where(own, _of_square(request, x), values)
     hard |= x.narrow(request.order) | y.narrow(request.order)
     hard &= xp.isfinite(size + rho)
-    values = _by_quadrature(request, x, y, rho, hard, values)
+    values = _by_quadrature(request, stack, x, y, rho, hard, values)
     (m1, r1), (m2, r2) = ((unit.expansion.misfit, unit.expansion.ripple) for unit in (x, y))
     error = m1 * (y.norm + m2) + m2 * x.norm + _ROUNDING * size + xp.where(hard, 0.0, left_out)
     # A ripple meets only the other's terms past the series, and none but its ripple on `own`.
@@ -183,41 +190,43 @@ def _of_square(request: Request, x: Side) -> Array:
 
 
 def _by_quadrature(
-    request: Request, x: Side, y: Side, rho: Array, hard: Array, values: Array
+    request: Request, stack: Pieces, x: Side, y: Side, rho: Array, hard: Array, values: Array
 ) -> Array:
     """Replaces the values of the hard pairs, one by one, and costs nothing without any."""
     xp, flat = namespace(values), values.reshape(len(values), -1)
     least = _LEAST_CURVED_BLUR if request.order + 2 * request.depth > 2 else _LEAST_BLUR
     blur = xp.maximum(xp.sqrt((1 - rho) * (1 + rho)), least)
-    columns = *x.field, *y.field, rho, blur, xp.maximum(x.expansion.reach, y.expansion.reach)
+    reach = xp.maximum(x.expansion.reach, y.expansion.reach)
+    columns = x.kind, y.kind, *x.field, *y.field, rho, blur, reach
     pairs = xp.stack([xp.broadcast_to(each, rho.shape).ravel() for each in columns], axis=1)
 
     def on_host() -> Array:
-        g, h = jax.device_put((profile(x.pieces, 0), profile(y.pieces, 0)))
+        each = [profile(Pieces(*rows), request.order) for rows in zip(*stack, strict=True)]
+        profiles = jax.device_put(jax.tree.map(lambda *rows: np.stack(rows), *each))
         for chosen in np.flatnonzero(hard):
-            flat[:, chosen] = _compiled_pair(request, g, h, pairs[chosen])
+            flat[:, chosen] = _compiled_pair(request._replace(layer=None), profiles, pairs[chosen])
         return flat
 
-    def in_jax(pieces: tuple[Pieces, Pieces]) -> Array:
-        g, h = (profile(each, request.order) for each in pieces)
+    def in_jax(stack: Pieces) -> Array:
+        profiles = jax.vmap(partial(profile, order=request.order))(stack)
 
         def fill(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             waiting, flat = map(jnp.asarray, state)
             chosen = waiting.argmax()
-            found = _one_pair(request, g, h, pairs[chosen])
+            found = _one_pair(request, profiles, pairs[chosen])
             return waiting.at[chosen].set(False), flat.at[:, chosen].set(found)
 
         return for_loop(jnp, hard.sum(), fill, (hard.ravel(), flat))[1]
 
     if xp is jnp:
-        return only_if(hard.any(), in_jax, (x.pieces, y.pieces), flat).reshape(values.shape)
+        return only_if(hard.any(), in_jax, stack, flat).reshape(values.shape)
     return concretely(on_host).reshape(values.shape) if hard.any() else values
 
 
-def _one_pair(request: Request, g: Profile, h: Profile, pair: Array) -> Array:
-    fields = Field(*pair[:2]), Field(*pair[2:4])
-    rough = bool(request.depth)
-    return pair_derivatives(g, h, *fields, *pair[4:], orders=request.orders, all_rough=rough)
+def _one_pair(request: Request, profiles: Profile, pair: Array) -> Array:
+    both = jax.tree.map(lambda rows: rows[pair[:2].astype(np.int32)], profiles)
+    fields, rough = Field(pair[2:6:2], pair[3:6:2]), bool(request.depth)
+    return pair_derivatives(both, fields, *pair[6:], orders=request.orders, all_rough=rough)
 
 
 _compiled_pair = Program(_one_pair, name="pair average", static=1, options=LEAN)

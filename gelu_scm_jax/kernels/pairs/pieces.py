@@ -4,7 +4,7 @@ They can be differentiated in x where g cannot, and all activations share the co
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -98,6 +98,25 @@ def projected(pieces: Pieces, cells: Cells) -> Pieces:
     change = xp.where(rough[:, None], series @ legendre_fit(_NODES, TERMS)[1].T, 0.0)
     misfit = xp.where(rough, misfit, pieces.misfit)
     return Pieces(pieces.edges, pieces.powers + change, misfit, xp.where(rough, 1.0, 0.0))
+
+
+def constant() -> Pieces:
+    """The function 1, as far as a standard normal field reaches."""
+    unknown = np.array([np.nan, 0.0, np.nan])
+    edges = np.array([-np.inf, -10 * REACH, 10 * REACH, np.inf])
+    return Pieces(edges, unknown[:, None] + np.eye(1, TERMS), unknown, np.zeros(3))
+
+
+def stacked(several: Sequence[Pieces]) -> Pieces:
+    """On a new first axis, with empty panels after the shorter ones."""
+    xp, count = namespace(several), max(len(each.misfit) for each in several)
+
+    def padded(pieces: Pieces) -> Pieces:
+        fills, more = (np.inf, np.nan, np.nan, 0.0), count - len(pieces.misfit)
+        pairs = zip(pieces, fills, strict=True)
+        return Pieces(*(xp.concatenate([a, np.full((more, *a.shape[1:]), v)]) for a, v in pairs))
+
+    return jax.tree.map(lambda *each: xp.stack(each), *map(padded, several))
 
 
 @cache

@@ -18,15 +18,24 @@ from jax.flatten_util import ravel_pytree
 
 from gelu_scm_jax.kernels.pairs.curves import Curve
 from gelu_scm_jax.kernels.pairs.expansions import HIGHEST_ORDER
-from gelu_scm_jax.kernels.pairs.jets import Jets, Request, mean_jets, pair_jets, side
+from gelu_scm_jax.kernels.pairs.jets import (
+    Jets,
+    Layer,
+    Request,
+    Side,
+    constant_side,
+    pair_jets,
+    side,
+)
+from gelu_scm_jax.kernels.pairs.pieces import constant, stacked
 from gelu_scm_jax.kernels.values import Estimate
-from gelu_scm_jax.numerics.arrays import Array, in_numpy, namespace
+from gelu_scm_jax.numerics.arrays import Array, in_numpy, in_turn, namespace
 from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import is_traced, lenient
 
 
 class Fields(NamedTuple):
-    """All have one number of axes. A mean may be None, and so is what a single field lacks."""
+    """All have one number of axes. A mean may be None."""
 
     c: Any
     q1: Any
@@ -52,11 +61,11 @@ def aligned(fields: Fields) -> Fields:
         return each.reshape((1,) * (len(shape) - each.ndim) + each.shape)
 
     c, *others = jax.tree.map(expanded, fields)
-    return Fields(c if c is None else namespace(c).broadcast_to(c, shape), *others)
+    return Fields(namespace(c).broadcast_to(c, shape), *others)
 
 
-def average(g: Curve, h: Curve | None, fields: Fields, *, layer: bool = False) -> Estimate:
-    """⟨g h⟩, or ⟨g⟩ without h. A `layer` is paired with itself, and its h is None too."""
+def average(g: Curve, h: Curve | None, fields: Fields, layer: Layer | None = None) -> Estimate:
+    """⟨g h⟩ for aligned fields. A layer without other units has no h."""
     request, curves = Request(((0, 0),), layer), (g, h)
     if is_traced((curves, fields)):
         values, error, size = _jets(request, (), curves, fields)
@@ -79,22 +88,33 @@ def _with_parameters(curves: _Curves, leaves: list[Any]) -> _Curves:
 
 
 def _plain(request: Request, curves: _Curves, fields: Fields) -> Jets:
-    def units(curve: Curve, q: Array, b: Array | None) -> Any:
-        refit = request.depth and jax.tree.leaves(curve.g)
-        return side(curve.refitted() if refit else curve.pieces, curve.table, q, b)
+    present, xp = [each for each in curves if each is not None], namespace(curves, fields)
+    pieces = [
+        each.refitted() if request.depth and jax.tree.leaves(each.g) else each.pieces
+        for each in present
+    ]
 
-    x = units(curves[0], fields.q1, fields.b)
-    if fields.c is None:
-        return mean_jets(request, x)
-    if curves[1] is not None:
-        return pair_jets(request, x, units(curves[1], fields.q2, fields.d), fields.c)
-    across = jax.tree.map(lambda each: each.swapaxes(0, 1), (x.field, x.expansion))
-    return pair_jets(request, x, x._replace(field=across[0], expansion=across[1]), fields.c)
+    def units(kind: int, q: Array, b: Array | None) -> Side:
+        return side(pieces[kind], present[kind].table, q, b, kind)
+
+    x = units(0, fields.q1, fields.b)
+    if request.layer is None:
+        return pair_jets(request, stacked(pieces), x, units(1, fields.q2, fields.d), fields.c)
+    columns = [jax.tree.map(lambda each: each.swapaxes(0, 1), x), constant_side(len(pieces))]
+    if count := request.layer.others:
+        d = fields.d[:, :count] if request.layer.shifted else None
+        columns.insert(0, units(1, fields.q2[:, :count], d))
+    y = jax.tree.map(lambda *each: xp.concatenate(each, axis=1), *columns)
+    return pair_jets(request, stacked([*pieces, constant()]), x, y, fields.c)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _evaluate(request: Request, moving: _Moving, curves: _Curves, fields: Fields) -> Jets:
     """The jets, with a last axis for each derivative in parameters."""
+
+    if not moving:
+        # Under vmap, every problem would wait for the hard pairs of all.
+        return in_turn(partial(_plain, request))(curves, fields)
 
     def differentiated(moving: _Moving, leaves: list[Any]) -> Jets:
         if not moving:

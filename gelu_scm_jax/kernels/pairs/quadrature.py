@@ -7,7 +7,7 @@ on the edges. The polynomials are integrated piece by piece, first over y given 
 
 import math
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,10 @@ import numpy as np
 from gelu_scm_jax.kernels.pairs.expansions import panel_below
 from gelu_scm_jax.kernels.pairs.pieces import Pieces, derivatives, frames, jumps, values_at
 from gelu_scm_jax.kernels.series import normal_density
-from gelu_scm_jax.numerics.arrays import Array
+from gelu_scm_jax.numerics.arrays import Array, for_loop
 from gelu_scm_jax.numerics.polynomials import gauss_legendre
 
+T = TypeVar("T")
 Orders = tuple[tuple[int, int], ...]
 
 # The longest intervals, in standard deviations, that these rules integrate to rounding.
@@ -38,7 +39,7 @@ class Profile(NamedTuple):
 
     @property
     def order(self) -> int:
-        return self.rows.shape[1] - 1
+        return self.rows.shape[-2] - 1
 
 
 class Field(NamedTuple):
@@ -108,13 +109,6 @@ def _selection(order: int, j: int, first_jump: int) -> np.ndarray:
     return np.append(np.arange(order + 1) == j, (k + p + 1 == j) & (k >= first_jump)).astype(float)
 
 
-def mean_derivatives(g: Profile, x: Field, reach: Array) -> Array:
-    """⟨g⁽ⁱ⁾⟩ for one unit."""
-    if not g.order:
-        return _regular(g, x, reach)
-    return np.array([_selection(g.order, j, 0) for j in range(g.order + 1)]) @ _parts(g, x, reach)
-
-
 @cache
 def _leibniz(orders: Orders, order: int, with_deltas: bool) -> np.ndarray:
     """A derivative of δ(x − e) acts on x's density (a times) and on y's conditional mean (r)."""
@@ -127,23 +121,36 @@ def _leibniz(orders: Orders, order: int, with_deltas: bool) -> np.ndarray:
     return tensor
 
 
+def _one(tree: T, index: Any) -> T:
+    return jax.tree.map(lambda each: each[index], tree)
+
+
 def _on_edges(
-    g: Profile, h: Profile, x: Field, y: Field, rho: Array, blur: Array, reach: Array, tensor: Any
+    both: Profile, fields: Field, rho: Array, blur: Array, reach: Array, all_rough: bool
 ) -> Array:
-    """What the δ-functions in g's derivatives add."""
-    weights, slope = _at_edges(g, x, reach), rho * y.deviation
-    given = y.mean + slope * _standardized(g, x, reach)
-    parts = jax.vmap(lambda mean: _parts(h, Field(mean, blur * y.deviation), reach))(given)
-    pull = jnp.stack([(-slope / x.deviation) ** r for r in range(g.order)])
-    sums = jnp.tensordot(weights, parts, (0, 0))
-    return jnp.tensordot(tensor, sums[:, :, None] * pull[:, None], 4)
+    """What the δ-functions in either activation's derivatives add, before `_leibniz` weighs it."""
+    weights = jax.vmap(_at_edges, (0, 0, None))(both, fields, reach)
+    places = jax.vmap(_standardized, (0, 0, None))(both, fields, reach)
+    rough = jnp.abs(places) < reach if all_rough else (weights != 0).any(axis=(2, 3))
+
+    def add_edge(_: Any, state: Any) -> tuple[Array, Array]:
+        waiting, total = state
+        which, edge = jnp.divmod(waiting.argmax(), waiting.shape[1])
+        x, y = _one(fields, which), _one(fields, 1 - which)
+        given = Field(y.mean + rho * y.deviation * places[which, edge], blur * y.deviation)
+        parts = _parts(_one(both, 1 - which), given, reach)
+        pull = jnp.stack([(-rho * y.deviation / x.deviation) ** r for r in range(both.order)])
+        term = weights[which, edge][:, :, None, None] * pull[:, None] * parts
+        return waiting.at[which, edge].set(False), total.at[which].add(term)
+
+    order = both.order
+    total = jnp.zeros((2, order, order, order, order + 1 + order**2))
+    return for_loop(jnp, rough.sum(), add_edge, (rough, total))[1]
 
 
 def pair_derivatives(
-    g: Profile,
-    h: Profile,
-    x: Field,
-    y: Field,
+    both: Profile,
+    fields: Field,
     rho: Array,
     blur: Array,
     reach: Array,
@@ -151,7 +158,8 @@ def pair_derivatives(
     orders: Orders,
     all_rough: bool,
 ) -> Array:
-    """F_ij for one pair. `blur` is √(1 − ρ²), and must not be 0."""
+    """F_ij for one pair, which is stacked on first axes. `blur` is √(1 − ρ²), and must not be 0."""
+    (g, x), (h, y) = (_one((both, fields), which) for which in range(2))
     slope, spread = rho * y.deviation, blur * y.deviation
     # Near a rough edge of h, its mean given x changes on the scale of the blur.
     widths = jnp.diff(h.pieces.edges)
@@ -177,9 +185,8 @@ def pair_derivatives(
 
     total = jnp.zeros((g.order + 1,) * 2)
     result = _march(g, x, reach, limit, term, total)[first, second]
-    if first.any():
-        result += _on_edges(g, h, x, y, rho, blur, reach, _leibniz(orders, g.order, True))
-    if second.any():
-        swapped = tuple((j, i) for i, j in orders)
-        result += _on_edges(h, g, y, x, rho, blur, reach, _leibniz(swapped, g.order, False))
-    return result
+    if not g.order:
+        return result
+    swapped = tuple((j, i) for i, j in orders)
+    tensor = np.stack([_leibniz(orders, g.order, True), _leibniz(swapped, g.order, False)], axis=1)
+    return result + jnp.tensordot(tensor, _on_edges(both, fields, rho, blur, reach, all_rough), 5)
