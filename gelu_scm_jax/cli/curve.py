@@ -11,6 +11,7 @@ from gelu_scm_jax.cli.output import model_fields, print_json, print_table
 from gelu_scm_jax.results.status import Status
 from gelu_scm_jax.scans import learning_curve
 from gelu_scm_jax.theory.model import Committee
+from gelu_scm_jax.theory.scope import is_plain
 
 _COLUMNS = (
     "R",
@@ -58,7 +59,9 @@ def run(
     out, plot = check_outputs(out, plot, overwrite)
     curve = learning_curve(model, grid, key=seed)
     dims = ("branch", "alpha")
-    write_outputs(curve, out, plot, overwrite, dims)
+    # A general model's norms and learned parameters are results that a CSV must not lose.
+    tabulated = dims if is_plain(model) else tuple(map(str, curve.dims))
+    write_outputs(curve, out, plot, overwrite, tabulated)
     if json:
         print_json(
             {**model_fields(model), **{str(n): v.values for n, v in curve.variables.items()}}
