@@ -154,6 +154,12 @@ def pick(table: Array, index: Array, batch: tuple[int, ...]) -> Array:
     return jnp.moveaxis(rows, range(np.ndim(index)), range(-np.ndim(index), 0))
 
 
+def rows_from(table: Array, start: Array | int, count: int) -> Array:
+    if namespace(table, start) is jnp:
+        return jax.lax.dynamic_slice_in_dim(table, start, count)
+    return table[start : start + count]
+
+
 def put(table: Array, rows: Array, start: Array | int, axis: int) -> Array:
     """The table with `rows` from `start` on. NumPy's is changed in place."""
     if namespace(table, rows) is jnp:

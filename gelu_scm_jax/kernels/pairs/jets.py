@@ -21,7 +21,7 @@ from gelu_scm_jax.kernels.pairs.expansions import (
     looked_up,
     panel_below,
 )
-from gelu_scm_jax.kernels.pairs.pieces import Pieces, frames
+from gelu_scm_jax.kernels.pairs.pieces import Pieces, frames, stacked
 from gelu_scm_jax.kernels.pairs.quadrature import (
     Field,
     Orders,
@@ -33,7 +33,9 @@ from gelu_scm_jax.numerics.arrays import (
     Array,
     concretely,
     for_loop,
+    leading,
     namespace,
+    rows_from,
     only_if,
     shared,
     stop_gradient,
@@ -87,7 +89,7 @@ class Side(NamedTuple):
     field: Field
     expansion: Expansion
     panel: Array  # the half width of the panel that holds the mean
-    kind: Array  # the unit's place in the stack of pieces
+    kind: Array  # the unit's place in the list of pieces
 
     @property
     def norm(self) -> Array:
@@ -96,11 +98,6 @@ class Side(NamedTuple):
     def narrow(self, order: int) -> Array:
         """Whether the field is too narrow for derivatives to be read off its coefficients."""
         return (self.panel / self.field.deviation) ** order > _MAGNIFICATION
-
-    def derivative(self, i: int) -> Array:
-        """The coefficients of g⁽ⁱ⁾."""
-        shifted = self.expansion.coefficients[..., i : i + SERIES] * _rising(i)
-        return shifted / self.field.deviation[..., None] ** i
 
     def tails(self) -> Array:
         """(block + 1, *unit): the norm of the terms from each block on, and past the last."""
@@ -134,7 +131,7 @@ def _rising(i: int) -> np.ndarray:
     return np.sqrt([float(math.perm(n + i, i)) for n in range(SERIES)])
 
 
-def pair_jets(request: Request, stack: Pieces, x: Side, y: Side, c: Array) -> Jets:
+def pair_jets(request: Request, kinds: list[Pieces], x: Side, y: Side, c: Array) -> Jets:
     """The sides have as many axes as c, and broadcast to its shape."""
     xp, rho = namespace(x, y, c), c / (x.field.deviation * y.field.deviation)
     rho = shared(xp.where(1 - xp.abs(rho) < _ALIGNED, xp.sign(rho), rho))
@@ -150,7 +147,7 @@ def pair_jets(request: Request, stack: Pieces, x: Side, y: Side, c: Array) -> Je
         values = xp.where(own, _of_square(request, x), values)
     hard |= x.narrow(request.order) | y.narrow(request.order)
     hard &= xp.isfinite(size + rho)
-    values = _by_quadrature(request, stack, x, y, rho, hard, values)
+    values = _by_quadrature(request, kinds, x, y, rho, hard, values)
     (m1, r1), (m2, r2) = ((unit.expansion.misfit, unit.expansion.ripple) for unit in (x, y))
     error = m1 * (y.norm + m2) + m2 * x.norm + _ROUNDING * size + xp.where(hard, 0.0, left_out)
     # A ripple meets only the other's terms past the series, and none but its ripple on `own`.
@@ -161,25 +158,31 @@ def pair_jets(request: Request, stack: Pieces, x: Side, y: Side, c: Array) -> Je
 def _mehler(request: Request, x: Side, y: Side, rho: Array, tails: Any, size: Array) -> Array:
     xp = namespace(x, y, rho)
 
-    def blocks(unit: Side, orders: Any) -> Array:
-        stacked = xp.moveaxis(xp.stack([unit.derivative(i) for i in orders]), -1, 0)
-        return stacked.reshape(SERIES // _BLOCK, _BLOCK, *stacked.shape[1:])
-
-    first, second = map(blocks, (x, y), zip(*request.orders, strict=True))
+    first, second = (xp.moveaxis(unit.expansion.coefficients, -1, 0) for unit in (x, y))
+    factors = np.array([_rising(i) * _rising(j) for i, j in request.orders]).T
+    factors = xp.asarray(factors.reshape(-1, _BLOCK, len(request.orders)))
 
     def unfinished(state: tuple[Any, ...]) -> Array:
         block, power, _ = state
         matters = xp.abs(power) * tails[0][block] * tails[1][block] > _NEGLIGIBLE * size
         # Derivatives of a narrow field draw on low terms that are small.
-        return (block < len(first)) & (matters.any() | (block == 0) | bool(request.depth))
+        return (block < len(factors)) & (matters.any() | (block == 0) | bool(request.depth))
 
     def add_block(state: tuple[Any, ...]) -> tuple[Any, ...]:
         block, power, total = state
-        terms = [a * b for a, b in zip(first[block], second[block], strict=True)]
+        a, b = (rows_from(each, block * _BLOCK, _BLOCK + request.order) for each in (first, second))
+        left, right = (
+            xp.stack([each[i : i + _BLOCK] for i in orders], axis=1)
+            for each, orders in zip((a, b), zip(*request.orders, strict=True), strict=True)
+        )
+        left = shared(left * leading(factors[block], rho))
+        right = shared(right)
+        terms = [left[n] * right[n] for n in range(_BLOCK)]
         return block + 1, power * rho**_BLOCK, total + power * polynomial(terms, rho)
 
     state = 0, xp.ones_like(rho), xp.zeros((len(request.orders), *rho.shape))
-    return while_loop(xp, unfinished, add_block, state)[2]
+    scales = [x.field.deviation**-i * y.field.deviation**-j for i, j in request.orders]
+    return while_loop(xp, unfinished, add_block, state)[2] * xp.stack(scales)
 
 
 def _of_square(request: Request, x: Side) -> Array:
@@ -190,7 +193,7 @@ def _of_square(request: Request, x: Side) -> Array:
 
 
 def _by_quadrature(
-    request: Request, stack: Pieces, x: Side, y: Side, rho: Array, hard: Array, values: Array
+    request: Request, kinds: list[Pieces], x: Side, y: Side, rho: Array, hard: Array, values: Array
 ) -> Array:
     """Replaces the values of the hard pairs, one by one, and costs nothing without any."""
     xp, flat = namespace(values), values.reshape(len(values), -1)
@@ -201,14 +204,14 @@ def _by_quadrature(
     pairs = xp.stack([xp.broadcast_to(each, rho.shape).ravel() for each in columns], axis=1)
 
     def on_host() -> Array:
-        each = [profile(Pieces(*rows), request.order) for rows in zip(*stack, strict=True)]
+        each = [profile(Pieces(*rows), request.order) for rows in zip(*stacked(kinds), strict=True)]
         profiles = jax.device_put(jax.tree.map(lambda *rows: np.stack(rows), *each))
         for chosen in np.flatnonzero(hard):
             flat[:, chosen] = _compiled_pair(request._replace(layer=None), profiles, pairs[chosen])
         return flat
 
-    def in_jax(stack: Pieces) -> Array:
-        profiles = jax.vmap(partial(profile, order=request.order))(stack)
+    def in_jax(kinds: list[Pieces]) -> Array:
+        profiles = jax.vmap(partial(profile, order=request.order))(stacked(kinds))
 
         def fill(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             waiting, flat = map(jnp.asarray, state)
@@ -219,7 +222,7 @@ def _by_quadrature(
         return for_loop(jnp, hard.sum(), fill, (hard.ravel(), flat))[1]
 
     if xp is jnp:
-        return only_if(hard.any(), in_jax, stack, flat).reshape(values.shape)
+        return only_if(hard.any(), in_jax, kinds, flat).reshape(values.shape)
     return concretely(on_host).reshape(values.shape) if hard.any() else values
 
 

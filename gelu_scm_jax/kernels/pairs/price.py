@@ -27,7 +27,7 @@ from gelu_scm_jax.kernels.pairs.jets import (
     pair_jets,
     side,
 )
-from gelu_scm_jax.kernels.pairs.pieces import constant, stacked
+from gelu_scm_jax.kernels.pairs.pieces import constant
 from gelu_scm_jax.kernels.values import Estimate
 from gelu_scm_jax.numerics.arrays import Array, in_numpy, in_turn, namespace
 from gelu_scm_jax.support.errors import InputError
@@ -99,13 +99,13 @@ def _plain(request: Request, curves: _Curves, fields: Fields) -> Jets:
 
     x = units(0, fields.q1, fields.b)
     if request.layer is None:
-        return pair_jets(request, stacked(pieces), x, units(1, fields.q2, fields.d), fields.c)
+        return pair_jets(request, pieces, x, units(1, fields.q2, fields.d), fields.c)
     columns = [jax.tree.map(lambda each: each.swapaxes(0, 1), x), constant_side(len(pieces))]
     if count := request.layer.others:
         d = fields.d[:, :count] if request.layer.shifted else None
         columns.insert(0, units(1, fields.q2[:, :count], d))
     y = jax.tree.map(lambda *each: xp.concatenate(each, axis=1), *columns)
-    return pair_jets(request, stacked([*pieces, constant()]), x, y, fields.c)
+    return pair_jets(request, [*pieces, constant()], x, y, fields.c)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
