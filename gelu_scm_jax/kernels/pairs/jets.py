@@ -35,8 +35,8 @@ from gelu_scm_jax.numerics.arrays import (
     for_loop,
     leading,
     namespace,
-    rows_from,
     only_if,
+    rows_from,
     shared,
     stop_gradient,
     while_loop,
@@ -102,8 +102,9 @@ class Side(NamedTuple):
     def tails(self) -> Array:
         """(block + 1, *unit): the norm of the terms from each block on, and past the last."""
         xp, squares = namespace(self), stop_gradient(self.expansion.coefficients[..., :SERIES]) ** 2
-        counted = np.arange(SERIES) >= np.arange(0, SERIES, _BLOCK)[:, None]
-        later = xp.tensordot(counted.astype(float), squares, (1, -1))
+        count = SERIES // _BLOCK
+        blocks = squares.reshape(*squares.shape[:-1], count, _BLOCK).sum(axis=-1)
+        later = xp.tensordot(np.triu(np.ones((count, count))), blocks, (1, -1))
         return xp.sqrt(xp.concatenate([later, xp.abs(self.norm**2 - later[:1])]))
 
 

@@ -114,7 +114,7 @@ def _evaluate(request: Request, moving: _Moving, curves: _Curves, fields: Fields
 
     if not moving:
         # Under vmap, every problem would wait for the hard pairs of all.
-        return in_turn(partial(_plain, request))(curves, fields)
+        return in_turn(lenient(partial(_plain, request)))(curves, fields)
 
     def differentiated(moving: _Moving, leaves: list[Any]) -> Jets:
         if not moving:

@@ -26,7 +26,7 @@ Orders = tuple[tuple[int, int], ...]
 _INNER_NODES, _INNER_STEP = 24, 6.5
 _OUTER_NODES, _OUTER_STEP = 20, 3.5
 # In units of the blur: how far it spreads an edge, the step there, and a panel that outlasts it.
-_SPREAD, _BLURRED_STEP, _WIDE = 8.0, 5.4, 50.0
+_SPREAD, _BLURRED_STEP, _WIDE = 8.0, 5.4, 6.0
 _ROUGH_ORDERS = 6
 
 
