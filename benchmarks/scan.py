@@ -1,6 +1,6 @@
 """A million equilibrium states beside SciPy and the floor, then scaling and memory.
 
-python benchmarks/scan.py [speed] [scaling] [store] [memory]      (by default all)
+python benchmarks/scan.py [speed] [teacher] [scaling] [store] [memory]      (by default all)
 """
 
 import itertools
@@ -41,8 +41,10 @@ def timed(function: Callable[[], Any], repeats: int = 5) -> tuple[Any, float, fl
     return result, float(np.median(times[1:])), max(times[0] - float(np.median(times[1:])), 0.0)
 
 
-def states(g: Any, gammas: Any = GAMMAS, widths: Any = WIDTHS, **options: Any) -> Any:
-    result = scm.scan(g, {"gamma": gammas}, K=widths, alpha=ALPHAS, progress=False, **options)
+def states(
+    g: Any, gammas: Any = GAMMAS, widths: Any = WIDTHS, varied: str = "gamma", **options: Any
+) -> Any:
+    result = scm.scan(g, {varied: gammas}, K=widths, alpha=ALPHAS, progress=False, **options)
     assert not any(result.attrs["status_counts"][1:]), result.attrs["status_counts"]
     return result
 
@@ -108,6 +110,25 @@ def speed() -> None:
     print_table(header, [[name, 1e6 * cost, *rest] for name, cost, *rest in rows], digits=3)
 
 
+def teacher() -> None:
+    """The same grid over the teacher's γ, beside the twin whose activation is of the same kind."""
+    custom, other = scm.custom(bare_gelu, gamma=1.0), {"varied": "teacher.gamma", "learn": "offset"}
+    scans: dict[str, tuple[Callable[[], Any], str]] = {
+        "gamma": (lambda: states("gelu"), "gamma"),
+        "teacher.gamma": (lambda: states("gelu", teacher="gelu", **other), "gamma"),
+        "teacher.gamma, ReLU student": (lambda: states("relu", teacher="gelu", **other), "gamma"),
+        "teacher.gamma, ELU student": (lambda: states("elu", teacher="gelu", **other), "gamma"),
+        "custom gamma": (lambda: states(custom), "custom gamma"),
+        "custom teacher.gamma": (lambda: states(custom, teacher=custom, **other), "custom gamma"),
+    }
+    # In turns, so that a change in the machine's speed meets all scans alike. The first compiles.
+    turns = [[timed(run, 1)[1] for run, _ in scans.values()] for _ in range(3)]
+    points = len(GAMMAS) * len(WIDTHS) * len(ALPHAS)
+    costs = dict(zip(scans, 1e6 * np.median(turns, axis=0) / points, strict=True))
+    rows = [[name, costs[name], costs[name] / costs[twin]] for name, (_, twin) in scans.items()]
+    print_table(["varied", "µs per point", "ratio to the twin"], rows, digits=3)
+
+
 def scaling() -> None:
     grids = {
         "10⁶ points": (GAMMAS, WIDTHS),
@@ -162,7 +183,7 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--store"]:
         _store(int(sys.argv[2]))
         sys.exit()
-    parts = {part.__name__: part for part in (speed, scaling, store, memory)}
+    parts = {part.__name__: part for part in (speed, teacher, scaling, store, memory)}
     print(f"jax {jax.__version__}, {jax.devices()[0].device_kind}, {usable_cores()} cores")
     for name in sys.argv[1:] or parts:
         print()

@@ -14,7 +14,9 @@ import numpy as np
 from jaxtyping import Float
 
 from gelu_scm_jax.activations import Activation
+from gelu_scm_jax.activations.base import Formula, declared_kinks
 from gelu_scm_jax.activations.builtin import blend
+from gelu_scm_jax.activations.custom import runs_on_host
 from gelu_scm_jax.kernels.ends import FIRST_LEVEL
 from gelu_scm_jax.kernels.expansion import Expansion, gate_slopes
 from gelu_scm_jax.kernels.integration import REDUCED_ACCURACY, integrate, joined
@@ -31,6 +33,8 @@ _LAST, _FOLLOWING = 20, 10
 _TRUNCATION = 1e-13
 # Means that differ by this share of the activations' size are equal but for rounding.
 _EQUAL_MEANS = 1e-13
+# Short enough not to reach across a kink from the points at which kinks are looked for.
+_STEP = 3e-8
 
 
 @jax.tree_util.register_dataclass
@@ -76,7 +80,27 @@ def needs_mixture(own: Expansion, other: Expansion) -> Array:
 
 def mixture(g: Activation, h: Activation, own: Expansion, other: Expansion) -> Activation:
     """A mix in which the two nonlinear parts are of one size, so that neither drowns the other."""
+    if is_traced((g, h)):
+        g, h = (_with_slope(each) if runs_on_host(each) else each for each in (g, h))
     return blend(g, h, _weight(own, other))
+
+
+def _with_slope(g: Activation) -> Activation:
+    """A NumPy function, which has to follow the nodes when the kinks of its partner move."""
+    return Activation(Formula("differenced", _differenced, _kinks, builtin=True), {"g": g})
+
+
+def _kinks(g: Activation) -> Array:
+    return declared_kinks(g)
+
+
+def _differenced(x: jax.Array, g: Activation) -> jax.Array:
+    @jax.custom_jvp
+    def value(x: jax.Array, g: Activation) -> jax.Array:
+        return g(x)
+
+    value.defjvps(lambda dot, _, x, g: dot * (g(x + _STEP) - g(x - _STEP)) / (2 * _STEP), None)
+    return value(x, g)
 
 
 def cross_of(own: Expansion, other: Expansion, mixed: KernelTable | None) -> Cross:

@@ -8,8 +8,9 @@ belong to each problem broadcast against everything else.
 """
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -213,6 +214,14 @@ def scan(
         state, output = step(state, item)
         outputs.append(output)
     return np.stack(outputs)
+
+
+def on_each(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """The function of each of a few pytrees of one kind. For traced ones it is compiled once."""
+    if len(items) == 1 or not is_traced(items):
+        return [function(item) for item in items]
+    results = jax.lax.map(function, jax.tree.map(lambda *leaves: jnp.stack(leaves), *items))
+    return [jax.tree.map(itemgetter(i), results) for i in range(len(items))]
 
 
 def in_turn(function: Callable[..., T]) -> Callable[..., T]:

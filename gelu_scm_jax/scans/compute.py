@@ -17,11 +17,12 @@ from gelu_scm_jax.scans import devices
 from gelu_scm_jax.scans.grid import Grid
 from gelu_scm_jax.scans.tables import padded, put_rows, rows, stacked, tables_of
 from gelu_scm_jax.solvers.symmetric import sides
+from gelu_scm_jax.solvers.symmetric.audit import audited, needs_audit
 from gelu_scm_jax.solvers.symmetric.branch import Branch
-from gelu_scm_jax.solvers.symmetric.core import RUN, choose_pieces, landscape_of, survey
+from gelu_scm_jax.solvers.symmetric.core import RUN, landscape_of, survey
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape
 from gelu_scm_jax.solvers.symmetric.onset import Survey, find_landmarks
-from gelu_scm_jax.solvers.symmetric.states import find_states
+from gelu_scm_jax.solvers.symmetric.states import choose_pieces, find_states
 from gelu_scm_jax.support.tracing import lenient
 from gelu_scm_jax.theory.ensemble import Ensemble, with_teacher
 
@@ -96,6 +97,8 @@ def prepare(grid: Grid) -> None:
 def _in_numpy(landscapes: Landscape, alpha: np.ndarray | None) -> _Solved:
     batch = jax.tree.map(np.ascontiguousarray, _models_last(landscapes))
     branch, _, transition = in_numpy(survey, batch)
+    if np.any(needs_audit(batch)):
+        branch, transition = in_numpy(audited, batch, branch, transition)
     states = None
     if alpha is not None:
         shared, models = (
@@ -115,6 +118,10 @@ def _compiled(landscapes: Landscape, alpha: np.ndarray | None) -> _Solved:
     groups = [padded(landscapes, first, models, size) for first in range(0, models, size)]
     surveyed = _joined(on_host([devices.surveys(backend, group) for group in groups]))
     transition, branch = rows(surveyed, slice(models))
+    # Few models need this, so it is not worth compiling.
+    if (index := np.flatnonzero(needs_audit(_models_last(landscapes)))).size:
+        suspects = _models_last(rows((landscapes, branch, transition), index))
+        put_rows((branch, transition), index, _models_first(in_numpy(audited, *suspects)))
     if alpha is None:
         return _Solved(landscapes, transition, branch, None)
     arguments = _runs((landscapes, transition, branch), models, alpha)

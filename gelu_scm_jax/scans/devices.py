@@ -20,9 +20,9 @@ from gelu_scm_jax.kernels.expansion import Expansion, compute_expansion
 from gelu_scm_jax.numerics.arrays import GROUP, Array, put, shared
 from gelu_scm_jax.results.records import State, Transition
 from gelu_scm_jax.solvers.symmetric.branch import Branch
-from gelu_scm_jax.solvers.symmetric.core import choose_pieces, survey
+from gelu_scm_jax.solvers.symmetric.core import survey
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape
-from gelu_scm_jax.solvers.symmetric.states import find_states
+from gelu_scm_jax.solvers.symmetric.states import choose_pieces, find_states
 from gelu_scm_jax.support.compilation import LEAN, Program
 
 T = TypeVar("T")

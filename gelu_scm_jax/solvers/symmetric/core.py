@@ -19,9 +19,11 @@ from gelu_scm_jax.numerics.arrays import (
     Array,
     batched_natively,
     choose,
+    either,
     in_numpy,
     in_turn,
     namespace,
+    on_each,
     on_host,
     remembered,
     run,
@@ -29,7 +31,8 @@ from gelu_scm_jax.numerics.arrays import (
 )
 from gelu_scm_jax.numerics.jacobians import differentiated_as, in_reverse_mode
 from gelu_scm_jax.results.records import State, Transition
-from gelu_scm_jax.results.status import Status, doubted
+from gelu_scm_jax.results.status import doubted
+from gelu_scm_jax.solvers.symmetric.audit import audited, needs_audit
 from gelu_scm_jax.solvers.symmetric.branch import Branch, tabulate_branch
 from gelu_scm_jax.solvers.symmetric.finite_temperature import FiniteTemperature
 from gelu_scm_jax.solvers.symmetric.high_temperature import HighTemperature
@@ -44,7 +47,14 @@ from gelu_scm_jax.solvers.symmetric.onset import (
     moving_values,
 )
 from gelu_scm_jax.solvers.symmetric.sides import checked, earlier, lower, opposite, with_constants
-from gelu_scm_jax.solvers.symmetric.states import Choice, Located, describe, find_states, locate
+from gelu_scm_jax.solvers.symmetric.states import (
+    Choice,
+    Located,
+    choose_pieces,
+    describe,
+    find_states,
+    locate,
+)
 from gelu_scm_jax.support.compilation import LEAN, UNOPTIMIZED, Program
 from gelu_scm_jax.support.tracing import is_traced
 from gelu_scm_jax.theory.ensemble import Ensemble, ensemble_of
@@ -76,6 +86,17 @@ def survey(landscape: Landscape) -> Survey:
     return Survey(branch, landmarks, find_transition(landscape, branch, landmarks))
 
 
+def _audited_survey(landscape: Landscape) -> Survey:
+    found = survey(landscape)
+    if (needed := needs_audit(landscape)) is False:
+        return found
+    tables = found.branch, found.transition
+    branch, transition = either(
+        namespace(needed).any(needed), lambda: audited(landscape, *tables), lambda: tables
+    )
+    return Survey(branch, found.landmarks, transition)
+
+
 class Solver:
     """The results for one model, which share its surveys."""
 
@@ -88,7 +109,7 @@ class Solver:
         landscape = landscape_of(self.ensemble, side)
         if side not in self._surveys:
             fixed = stop_gradient(landscape)
-            self._surveys[side] = (_traced_survey if is_traced(fixed) else _concrete_survey)(fixed)
+            self._surveys[side] = _surveyed(fixed)
         return landscape, self._surveys[side]
 
     def _contenders(self) -> list[tuple[Landscape, Survey]]:
@@ -102,7 +123,9 @@ class Solver:
         if not self._traced_sides:
             first = replace(landscape_of(self.ensemble), side=fixed.side)
             both = first, opposite(first)
-            self._traced_sides = [(each, _traced_survey(stop_gradient(each))) for each in both]
+            self._traced_sides = list(
+                zip(both, on_each(_traced_survey, stop_gradient(both)), strict=True)
+            )
         return self._traced_sides
 
     def _first_departure(self) -> tuple[Landscape, Landmarks, Transition]:
@@ -161,7 +184,8 @@ def _concrete_states(searches: list[Search], alpha: Array) -> State:
 
 def _traced_states(searches: list[Search], alpha: Array) -> State:
     """The side is chosen first, so that only the state that is returned is differentiated."""
-    found = [run(_located_states, *stop_gradient((*search, alpha))) for search in searches]
+    fixed = stop_gradient(alpha)
+    found = on_each(lambda search: run(_located_states, *search, fixed), stop_gradient(searches))
     (landscape, _, choice), (located, state) = searches[0], found[0]
     if len(searches) > 1:
         (other, _, other_choice), (other_located, other_state) = searches[1], found[1]
@@ -193,17 +217,21 @@ def solver_of(model: Committee) -> Solver:
 
 _shared_solvers: WeakKeyDictionary[Committee, tuple[object, Solver]] = WeakKeyDictionary()
 _surveys_so_far: Counter[type] = Counter()
-_traced_survey = jax.jit(batched_natively(survey))
+_traced_survey = jax.jit(batched_natively(_audited_survey))
 _compiled_survey = Program(survey, name="survey", options=UNOPTIMIZED)
 _compiled_states = Program(find_states, name="states", options=LEAN)
 _describe = jax.jit(describe)
 
 
+def _surveyed(landscape: Landscape) -> Survey:
+    return (_traced_survey if is_traced(landscape) else _concrete_survey)(landscape)
+
+
 @remembered
 def _concrete_survey(landscape: Landscape) -> Survey:
     _surveys_so_far[type(landscape)] += 1
-    if _surveys_so_far[type(landscape)] <= _MANY_SURVEYS:
-        return in_numpy(survey, landscape)
+    if _surveys_so_far[type(landscape)] <= _MANY_SURVEYS or needs_audit(landscape):
+        return in_numpy(_audited_survey, landscape)
     return on_host(_compiled_survey(landscape))
 
 
@@ -231,21 +259,6 @@ def _elementwise(function: Callable[..., T], common: tuple, values: Array, lengt
         return np.concatenate(parts)[: values.size].reshape(values.shape)
 
     return jax.tree.map(joined, *(function(*common, each) for each in runs))
-
-
-def choose_pieces(branch: Branch, transition: Transition, name: str) -> Choice:
-    xp = namespace(branch)
-    threshold = xp.asarray(np.inf if name == "unspecialized" else 0.0)
-    # A table that ends on an unstable piece still holds the stable one before it.
-    enough = (branch.reach == 1) | ((name == "specialized") & branch.starts_unstable)
-    trusted = (branch.resolved & enough) | (name == "unspecialized")
-    if name == "equilibrium":
-        threshold, trusted = transition.alpha_c, transition.status == Status.OK
-    # Stable and unstable pieces alternate, and the antispecialized state may be either.
-    first, stride = int(name == "barrier"), 1 if name == "antispecialized" else 2
-    return Choice(
-        threshold, xp.asarray((first + branch.first_stable) % stride), np.asarray(stride), trusted
-    )
 
 
 def _is_undercut(ensemble: Ensemble, alpha: Array, state: State) -> Array:

@@ -9,8 +9,8 @@ from gelu_scm_jax.numerics.arrays import Array, blank_unless, choose, namespace,
 from gelu_scm_jax.numerics.implicit import implicit
 from gelu_scm_jax.numerics.piecewise import count_below
 from gelu_scm_jax.numerics.roots import bracketed_root
-from gelu_scm_jax.results.records import State
-from gelu_scm_jax.results.status import grade, is_usable
+from gelu_scm_jax.results.records import State, Transition
+from gelu_scm_jax.results.status import Status, grade, is_usable
 from gelu_scm_jax.solvers.symmetric import nodes
 from gelu_scm_jax.solvers.symmetric.branch import Branch, read
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
@@ -42,6 +42,21 @@ class Located(NamedTuple):
     stable: Array
     rough: Array
     at_fold: Array
+
+
+def choose_pieces(branch: Branch, transition: Transition, name: str) -> Choice:
+    xp = namespace(branch)
+    threshold = xp.asarray(np.inf if name == "unspecialized" else 0.0)
+    # A table that ends on an unstable piece still holds the stable one before it.
+    enough = (branch.reach == 1) | ((name == "specialized") & branch.starts_unstable)
+    trusted = (branch.resolved & enough) | (name == "unspecialized")
+    if name == "equilibrium":
+        threshold, trusted = transition.alpha_c, transition.status == Status.OK
+    # Stable and unstable pieces alternate, and the antispecialized state may be either.
+    first, stride = int(name == "barrier"), 1 if name == "antispecialized" else 2
+    return Choice(
+        threshold, xp.asarray((first + branch.first_stable) % stride), np.asarray(stride), trusted
+    )
 
 
 def find_states(landscape: Landscape, branch: Branch, choice: Choice, alpha: Array) -> State:
