@@ -33,6 +33,8 @@ _LAST, _FOLLOWING = 20, 10
 _TRUNCATION = 1e-13
 # Means that differ by this share of the activations' size are equal but for rounding.
 _EQUAL_MEANS = 1e-13
+# A term below this share of k̃ has no sign.
+_NO_TERM = 1e-15
 # Short enough not to reach across a kink from the points at which kinks are looked for.
 _STEP = 3e-8
 
@@ -47,13 +49,13 @@ class Cross:
     teacher_a1: Float[Array, "*batch"]  # h₁²
     misfit: Float[Array, "*batch"]  # ½⟨(g̃ − h̃)²⟩
     strength: Float[Array, "*batch"]  # Σ |g_n h_n| from n = 2 on, the scale of k̃_gh
-    # The terms g_n h_n from n = 2 on: the sum of the odd ones, the first odd one that is not 0, and
-    # the sums of the even and of the odd ones that are negative or positive, in size.
+    # Of the odd terms g_n h_n from n = 3 on: their sum, and the first that is not 0.
     odd_part: Float[Array, "*batch"]
     first_odd: Float[Array, "*batch"]
-    negative_even: Float[Array, "*batch"]
-    negative_odd: Float[Array, "*batch"]
-    positive_odd: Float[Array, "*batch"]
+    # For h(x) and for its mirror image h(−x): whether no term from n = 1 on is negative, and
+    # whether it is proved that k̃(c) ≥ k̃(−c) for all c > 0.
+    positive: tuple[Array, Array]
+    higher: tuple[Array, Array]
 
 
 def compute_cross(g: Activation, h: Activation, own: Expansion, other: Expansion) -> Cross:
@@ -119,6 +121,11 @@ def cross_of(own: Expansion, other: Expansion, mixed: KernelTable | None) -> Cro
     accurate &= (error <= REDUCED_ACCURACY * xp.where(strength > 0, strength, most)) | (most == 0)
     is_even = (terms[1] == 0) & (odd == 0).all()
 
+    slack = -_NO_TERM * strength
+
+    def is_positive(sign: int) -> Array:
+        return (sign * terms[1] >= 0) & (even >= slack).all() & (sign * odd >= slack).all()
+
     variances = own.table.nonlinear_variance + other.table.nonlinear_variance
     misfit, gap = variances / 2 - panels[-1, -1], g0 - h0
     size = xp.sqrt(own.table.a0 + own.table.a1 + other.table.a0 + other.table.a1 + variances)
@@ -130,9 +137,9 @@ def cross_of(own: Expansion, other: Expansion, mixed: KernelTable | None) -> Cro
         strength=strength,
         odd_part=odd.sum(),
         first_odd=odd[(odd != 0).argmax()],
-        negative_even=xp.maximum(-even, 0.0).sum(),
-        negative_odd=xp.maximum(-odd, 0.0).sum(),
-        positive_odd=xp.maximum(odd, 0.0).sum(),
+        positive=(is_positive(1), is_positive(-1)),
+        # By Abel's summation, a series has the sign that all of its partial sums share.
+        higher=((odd.cumsum() >= slack).all(), (-odd.cumsum() >= slack).all()),
     )
 
 

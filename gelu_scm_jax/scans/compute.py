@@ -87,7 +87,9 @@ def prepare(grid: Grid) -> None:
     """Compile the program for the states ahead, while the first blocks wait for the others."""
     first = grid.part((slice(1),) * len(grid.axes))
     # The program depends on shapes alone, and NumPy has those of one model at once.
-    landscape = _landscapes(replace(first, compiled_tables=False, compiled_pairs=False))
+    landscape = _landscapes(
+        replace(first, compiled_tables=False, compiled_pairs=False, compiled_mixtures=False)
+    )
     found = in_numpy(survey, rows(landscape, 0))
     solved = landscape, *stacked([(found.transition, found.branch)])
     models = math.prod(grid.shape[:-1])

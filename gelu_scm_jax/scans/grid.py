@@ -66,6 +66,7 @@ class Grid:
     compiled: bool
     compiled_tables: bool
     compiled_pairs: bool = False
+    compiled_mixtures: bool = False
     teacher: Activation | None = None  # None is the student's activation, at each point
     teacher_method: str = "auto"
     learn: tuple[str, ...] = ()
@@ -222,14 +223,15 @@ def _planned(grid: Grid) -> Grid:
     points = math.prod(grid.shape)
     models = points // len(grid.axes.get("alpha", [0]))
     compiled = points + _POINTS_PER_MODEL * models + _POINTS_PER_INTEGRAL * integrals >= LONG
-    many_pairs = math.prod(grid.shape[: len(first)]) >= _MANY_FORMULAS
+    pairs = math.prod(grid.shape[: len(first)])
     return replace(
         grid,
         method=methods[0],
         teacher_method=methods[-1],
         compiled=compiled,
         compiled_tables=compiled and many_tables,
-        compiled_pairs=compiled and many_pairs,
+        compiled_pairs=compiled and pairs >= _MANY_FORMULAS,
+        compiled_mixtures=compiled and pairs >= _MANY_INTEGRALS,
     )
 
 

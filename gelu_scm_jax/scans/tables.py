@@ -33,7 +33,7 @@ def tables_of(grid: Grid) -> tuple[KernelTable, Cross | None]:
         in_numpy(mixture, students[student_at[row]], teachers[teacher_at[row]], *pairs[row])
         for row in sharp
     ]
-    mixed = _computed(mixes, "adaptive", None, grid.compiled_tables) if sharp else None
+    mixed = _computed(mixes, "adaptive", None, grid.compiled_mixtures) if sharp else None
     if grid.compiled_pairs:
         cross = _by_program(devices.crosses, (), (own, other), len(pairs))
     else:

@@ -19,8 +19,6 @@ from gelu_scm_jax.theory.symmetric import NEGLIGIBLE, finite_width
 
 # Guesses keep C below this.
 MOST_ALIGNED = 0.8
-# Terms that add up to this share of k̃_gh cannot make one side lower by more than rounding.
-_NO_SIDE = 1e-15
 
 
 @jax.tree_util.register_dataclass
@@ -36,6 +34,7 @@ class Mismatch:
     mean_gap: Float[Array, "*batch"]  # g₀ − h₀, or 0 with a learned offset
     side: Float[Array, "*batch"]  # the sign of Δ that wins a tie
     one_sided: Array  # whether it is proved that the other sign never lies lower
+    collapses: Array  # whether all units become one at large α, so that no branch has Δ ≠ 0
 
 
 def mismatch_of(own: KernelTable, cross: Cross, K: Array, learns_offset: bool) -> Mismatch:
@@ -56,6 +55,7 @@ def mismatch_of(own: KernelTable, cross: Cross, K: Array, learns_offset: bool) -
         mean_gap=cross.mean_gap * (not learns_offset),
         side=side,
         one_sided=one_sided,
+        collapses=linear & ~wide & _collapses(*stop_gradient((own, cross.table, aim, K))),
     )
 
 
@@ -87,10 +87,25 @@ def _side(cross: Cross, K: Array) -> tuple[Array, Array]:
     If no g_n h_n is negative, Δ ≥ 0 is lowest. Mirroring the teacher, h(−x), flips the odd terms
     and Δ. At K = ∞ only the odd terms of k̃_gh count, and at K = 2 a swap of the units flips Δ.
     """
-    xp, both, slack = namespace(cross, K), cross.table.a1, _NO_SIDE * cross.strength
-    even = cross.negative_even <= slack
-    above = (cross.negative_odd <= slack) & (xp.isinf(K) | even & (both >= 0))
-    below = (cross.positive_odd <= slack) & (xp.isinf(K) | even & (both <= 0))
+    xp = namespace(cross, K)
+    above, below = (
+        xp.where(xp.isinf(K), *each) for each in zip(cross.higher, cross.positive, strict=True)
+    )
     above |= K <= 2
     negative = ~above & (below | (cross.first_odd < 0))
     return xp.where(negative, -1.0, 1.0), above | below
+
+
+def _collapses(own: KernelTable, cross: KernelTable, aim: Array, K: Array) -> Array:
+    """Whether the teacher is so large that the units coincide before they can specialize.
+
+    A branch with Δ ≠ 0 has r = [σΔ + K k_gh′(S)] / [σ + K k_gg′(C)], where σ is the secant of k_gh′
+    from S to R. It reaches C = 1, and leaves the domain, when that r is √K.
+    """
+    xp, K = namespace(own, cross, K), finite_width(K)
+    sign = xp.where(aim < 0, -1.0, 1.0)
+    jet, full = (
+        cross.derivatives(sign / xp.sqrt(K)),
+        own.a1 + own.derivatives(xp.ones_like(K)).slope,
+    )
+    return (K > 1) & (xp.sqrt(K) * sign * (cross.a1 + jet.slope) >= jet.curvature + K * full)

@@ -1,8 +1,8 @@
 """A search for states that lie below the tabulated ones.
 
-If the student's linear part is weak, another teacher activation can give several minima in S and C
-at one Δ. The branch follows one of them. Any point of the domain bounds the equilibrium from above,
-so one that lies lower proves that the table is incomplete.
+If the student's linear part is weak, or the teacher's much larger, there can be several minima in S
+and C at one Δ. The branch follows one of them. Any point of the domain bounds the equilibrium from
+above, so one that lies lower proves that the table is incomplete.
 """
 
 from dataclasses import replace
@@ -28,7 +28,8 @@ _MARGIN = 1e-9
 def needs_audit(landscape: Landscape) -> Array | bool:
     if landscape.mismatch is None or landscape.beta is not None:
         return False
-    return landscape.specializes & landscape.table.valid & (landscape.start_count > 1)
+    doubtful = (landscape.start_count > 1) | landscape.mismatch.collapses
+    return landscape.is_nonlinear & landscape.table.valid & doubtful
 
 
 def audited(

@@ -59,6 +59,10 @@ class FiniteTemperature(Landscape):
         overlaps = {"R": delta, "S": zero, "C": zero, "delta": delta, "q": 1 - x.spread}
         return {**overlaps, "eps_g": eps_g, "eps_t": eps_t}
 
+    def is_barren(self, z: Array, guess: Array) -> Array:
+        # Where k̃_gh′(Δ)/Δ falls through 0, q reaches 1.
+        return (guess <= 0) & (z < 1) & (self.mismatch is not None)
+
     def in_doubt(self, x: Point) -> Array:
         return (self._q_leaves_first | (x.gap == 1)) & (1 - x.spread > _LEAST_Q)
 

@@ -68,6 +68,10 @@ class Landscape(Ensemble, ABC):
     def uncorrelated(self, gap: Array) -> Point:
         """The point with S = C = 0 and q = Δ², at which the equations can always be evaluated."""
 
+    def is_barren(self, z: Array, guess: Array) -> Array:
+        """Where `branch_start`'s guess of 1/α shows that the equations have no solution."""
+        return namespace(z).zeros_like(z, bool)
+
     def in_doubt(self, x: Point) -> Array:
         """Whether replica symmetry may be broken at x."""
         return namespace(x).zeros_like(x.spread, bool)
@@ -90,6 +94,15 @@ class Landscape(Ensemble, ABC):
     @property
     def specializes(self) -> Array:
         """Whether there are states with Δ ≠ 0. A linear activation has none, nor has one unit."""
+        return (
+            self.is_nonlinear
+            if self.mismatch is None
+            else self.is_nonlinear & ~self.mismatch.collapses
+        )
+
+    @property
+    def is_nonlinear(self) -> Array:
+        """Whether βf depends on Δ through more than the entropy."""
         return (self.strength > self.negligible) & (self.K > 1)
 
     @property

@@ -55,7 +55,13 @@ def sample_branch(z: Points, arguments: tuple[Landscape, Sketch | None]) -> tupl
     z = xp.where(z[0] < 1, z, 0.5)
     gap = z * z
     start, guess = landscape.branch_start(gap)
-    own = relax(landscape, start, (1.0, guess), needed & (gap > 0), balance=True)
+    own = relax(
+        landscape,
+        start,
+        (1.0, guess),
+        needed & (gap > 0) & ~landscape.is_barren(z, guess),
+        balance=True,
+    )
     rival = best_unspecialized(landscape, (1.0, own.weight), rivals * own.converged, sketch)
     advantage, size = _advantage(landscape, z, _stacked(own.x, rival.x), own.weight)
     advantage, size = xp.where(rivals > 0, advantage, 0.0), xp.where(rivals > 0, size, 0.0)
