@@ -60,19 +60,23 @@ def figure_of(
     return figure
 
 
+def _without_varied(spec: str, varied: str, *, of_teacher: bool) -> str:
+    """A varied parameter's value in the spec is not the one that was used."""
+    for path in filter(None, varied.split(",")):
+        if path.startswith("teacher.") == of_teacher:
+            spec = re.sub(rf"(?<=[:,]){re.escape(path.rpartition('.')[2])}=[^,;)]*,?", "", spec)
+    return re.sub(r"[:,](?=[;)]|$)", "", spec)
+
+
 def _title(result: "xr.Dataset") -> str:
-    attrs = result.attrs
-    name = str(attrs.get("activation", ""))
-    for path in filter(None, attrs.get("varied", "").split(",")):
-        # A varied parameter's value in the spec is not the one that was used.
-        name = re.sub(rf"(?<=[:,]){re.escape(path.rpartition('.')[2])}=[^,;)]*,?", "", name)
-    name = re.sub(r"[:,](?=[;)]|$)", "", name)
+    attrs, varied = result.attrs, result.attrs.get("varied", "")
+    name = _without_varied(str(attrs.get("activation", "")), varied, of_teacher=False)
     fixed = {k: v.item() for k, v in result.coords.items() if v.size == 1 and k != "branch"}
     names = []
     # The attributes of joined results are those of the first alone.
     if not is_joined(result):
         if teacher := attrs.get("teacher_activation"):
-            name = f"{name} learning {teacher}"
+            name = f"{name} learning {_without_varied(str(teacher), varied, of_teacher=True)}"
         names.append(style.literal(name))
         keys = ("K", "beta", "noise_variance", "prior_variance")
         fixed |= {key: float(attrs[key]) for key in keys if attrs.get(key)}

@@ -91,7 +91,7 @@ def _side(cross: Cross, K: Array) -> tuple[Array, Array]:
     above, below = (
         xp.where(xp.isinf(K), *each) for each in zip(cross.higher, cross.positive, strict=True)
     )
-    above |= K <= 2
+    above |= (K <= 2) | cross.table.even
     negative = ~above & (below | (cross.first_odd < 0))
     return xp.where(negative, -1.0, 1.0), above | below
 

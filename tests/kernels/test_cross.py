@@ -1,5 +1,6 @@
 """The kernel of two activations, against integrals that share nothing with it."""
 
+import itertools
 import math
 
 import numpy as np
@@ -26,7 +27,7 @@ def with_relu(g, c, kinks):
         return g(x) * mean * density(x)
 
     edges = np.unique([-12, -8 * s, -0.2, 0, 0.2, 8 * s, *kinks, 12])
-    parts = zip(edges[:-1], edges[1:], strict=True)
+    parts = itertools.pairwise(edges)
     return sum(integrate.quad(integrand, a, b, epsabs=1e-14, epsrel=1e-13)[0] for a, b in parts)
 
 

@@ -21,6 +21,7 @@ from gelu_scm_jax.theory.symmetric import times_width
 _SLACK = 1e-13
 # The accuracy of α_s. Closer to a fold, a slope could have any size.
 _AT_FOLD = 1e-11
+# A share of 1/α, or of k̃, that is far beyond the error of a root.
 _MISSED = 1e-6
 # Past these values of α·variance, ε_g nears the square of the mean's rounding, and at Δ < 0 the
 # rounding of the kernel near c = −1. The second holds for another teacher activation too.
@@ -75,7 +76,9 @@ def locate(landscape: Landscape, branch: Branch, choice: Choice, alpha: Array) -
 
     def attempt(index: Array | int) -> tuple[Located, Point, Array]:
         piece = choice.first_piece + index * choice.stride
-        state = _on_piece(branch, piece, 1 / alpha, index < pieces)
+        state = _on_piece(
+            branch, piece, 1 / alpha, index < pieces, choice.threshold > 0, landscape.strength
+        )
         return state, state.x, state.found
 
     nothing = Located(Point(ones, ones, ones), never, never, never, never)
@@ -87,8 +90,10 @@ def _valid(landscape: Landscape, alpha: Array) -> Array:
     return (alpha >= 0) & (alpha < np.inf) & landscape.table.valid
 
 
-def _on_piece(branch: Branch, piece: Array, inverse_alpha: Array, wanted: Array) -> Located:
-    """The piece's point at each 1/α."""
+def _on_piece(
+    branch: Branch, piece: Array, inverse_alpha: Array, wanted: Array, lowest: Array, scale: Array
+) -> Located:
+    """The piece's point at each 1/α. `lowest` says that it is taken for the equilibrium."""
     xp, fields = namespace(branch, inverse_alpha), branch.fields
     edges = xp.concatenate([fields.lower[:1], fields.upper])
     bounds = (
@@ -121,6 +126,8 @@ def _on_piece(branch: Branch, piece: Array, inverse_alpha: Array, wanted: Array)
     if branch.inverted is not None:
         # Beside a void panel the table jumps, and the α in between have no root.
         rough |= abs(z * z * scaled(z) - target) > _MISSED * target
+        # Unlike the twin's, this branch could lose to the unspecialized state again.
+        rough |= lowest & (fields.on_panel(nodes.ADVANTAGE, panel)(z) > _MISSED * scale)
     return Located(x, found, stable, rough, ~within(_AT_FOLD))
 
 

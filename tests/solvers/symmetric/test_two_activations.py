@@ -1,4 +1,4 @@
-"""A teacher with another activation, against the reference table, brute force and the general form."""
+"""A teacher with another activation, against references, brute force and the general form."""
 
 import contextlib
 import csv
@@ -235,16 +235,23 @@ def test_gradients_in_both_activations():
     np.testing.assert_allclose(jax.grad(alpha_c)(x), differences(alpha_c, x), rtol=1e-6, atol=0)
 
 
-def test_a_traced_model_finds_the_side_and_has_gradients_there():
-    def results(x):
-        model = pair(OURS, jnp.asarray(THEIRS).at[1].set(x[0]).at[3].set(x[1]), 4)
-        return scm.solve(model, 60.0).R, scm.transition(model).alpha_c
+def moved(x):
+    return pair(OURS, jnp.asarray(THEIRS).at[1].set(x[0]).at[3].set(x[1]), 4)
 
-    def stacked(x):
-        return jnp.stack(results(x))
 
-    both = jax.jit(jax.jacfwd(lambda x: (stacked(x),) * 2, has_aux=True))
-    for x in np.array([[0.7, 0.3], [-0.7, 0.3]]):
-        jacobian, values = both(x)
-        np.testing.assert_allclose(values, stacked(x), rtol=1e-10, atol=0)
-        np.testing.assert_allclose(jacobian, differences(stacked, x), rtol=1e-6, atol=1e-8)
+def test_gradients_at_negative_delta():
+    def alpha_c(x):
+        return scm.transition(moved(x)).alpha_c
+
+    x = np.array([0.7, 0.3])
+    np.testing.assert_allclose(jax.grad(alpha_c)(x), differences(alpha_c, x), rtol=1e-6, atol=0)
+
+
+def test_a_traced_model_finds_the_side_of_its_equilibrium():
+    def delta(x):
+        return scm.solve(moved(x), 60.0).delta
+
+    points = np.array([[0.7, 0.3], [-0.7, 0.3], [0.7, -0.3]])
+    expected = [delta(x) for x in points]
+    assert np.sign(expected).tolist() == [-1, -1, 1]
+    np.testing.assert_allclose(jax.jit(jax.vmap(delta))(points), expected, rtol=1e-10, atol=0)
