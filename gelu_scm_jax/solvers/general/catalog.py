@@ -83,8 +83,27 @@ class Catalog:
         self.entries.append(entry)
         return entry
 
+    def _reached(self, value: float) -> list[Entry]:
+        """The isolated minima of this βf that an earlier descent has reached."""
+        return [
+            entry
+            for entry in self.entries
+            if abs(entry.point.value - value) <= entry.point.resolution
+            and entry.starts
+            and not (entry.runaway or entry.zero_modes)
+        ]
+
+    def _recognized(self, point: Evaluation) -> Entry | None:
+        """The one of them that equals this point, which then needs no polish."""
+        if not (candidates := self._reached(point.value)):
+            return None
+        invariants = _invariants(self.surface, point)
+        return next((known for known in candidates if _is_same(known, point, invariants)), None)
+
     def settle(self, end: Evaluation) -> tuple[Evaluation, Entry] | None:
         """Where the end of a descent belongs."""
+        if known := self._recognized(end):
+            return end, known
         surface, point = self.surface, end
         if not (runaway := runs_away(surface, end)):
             if (polished := polish(surface, end, downhill=True)) is not None:
@@ -100,15 +119,21 @@ class Catalog:
         paths: list[list[np.ndarray]] | None = None,
         advance: Callable[..., None] = lambda steps=1: None,
     ) -> list[Entry | None]:
-        """The minimum that each start reaches, or None. `advance` is called twice for each."""
+        """The minimum that each start reaches, or None. `advance` is called once for each."""
         surface = self.surface
         minima: list[Entry | None] = [None] * len(starts)
         moving = dict(enumerate(starts))
         for _ in range(_MOST_ESCAPES):
             indices, moving, batch = list(moving), {}, np.array(list(moving.values()))
             trails = None if paths is None else [paths[index] for index in indices]
-            ends = descend(surface, batch, paths=trails, advance=advance)
-            for index, end in zip(indices, ends, strict=True):
+            for place, end in descend(
+                surface,
+                batch,
+                paths=trails,
+                is_known_level=self._reached,
+                is_known=self._recognized,
+            ):
+                index = indices[place]
                 advance()
                 if (settled := self.settle(end)) is None:
                     continue
@@ -120,7 +145,7 @@ class Catalog:
                         # A continuum may be stable here, and not where it was first met.
                         lower = way_down(surface, entry.point, self.rng)
                     moving[index] = surface.to_free(point.vector if lower is None else lower)
-                    advance(-2)
+                    advance(-1)
                     continue
                 if not entry.starts:
                     entry.point = point

@@ -1,6 +1,6 @@
 """Many descents at once under vmap, in the free coordinates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -28,10 +28,11 @@ _PATIENCE = 3
 _MOST_ROUNDS = 250
 
 
-def lane_count(starts: int) -> int:
+def lane_count(surface: Surface, starts: int) -> int:
     """A CPU is fastest on a batch that fits its cache, and an accelerator on a large one."""
     if jax.default_backend() == "cpu":
-        return 16
+        # General averages cost so much that a batch saves little, and its idle lanes count.
+        return 16 if surface.problem.is_plain else 4
     return int(np.clip(2 ** np.ceil(np.log2(starts)), 16, 1024))
 
 
@@ -40,14 +41,15 @@ def descend(
     starts: np.ndarray,
     *,
     paths: list[list[np.ndarray]] | None = None,
-    advance: Callable[..., None] = lambda steps=1: None,
-) -> list[Evaluation]:
-    """Where L-BFGS takes each start. Steps are appended to `paths`.
+    is_known_level: Callable[[float], object] = lambda value: False,
+    is_known: Callable[[Evaluation], object] = lambda point: False,
+) -> Iterator[tuple[int, Evaluation]]:
+    """Each start's index and where L-BFGS takes it, as they finish. Steps are appended to `paths`.
 
-    A start that is done gives its lane to the next, so that no lane waits for the slowest.
+    A start that is done gives its lane to the next, so that no lane waits for the slowest. It is
+    done early if its βf and then its state are known, since the last digits take the longest.
     """
-    lanes = lane_count(len(starts))
-    ends: dict[int, Evaluation] = {}
+    lanes = lane_count(surface, len(starts))
     owner, waiting = np.full(lanes, -1), list(range(len(starts)))[::-1]
     rounds, idle = np.zeros((2, lanes), dtype=int)
     lowest_value, lowest_gradient = np.full((2, lanes), np.inf)
@@ -80,12 +82,12 @@ def descend(
         spent = (idle >= _PATIENCE) | (rounds >= _MOST_ROUNDS)
         # The gradient in the overlaps costs more to find, and is larger by roughly this factor.
         close = gradient * (1 + np.abs(steps[-1]).max(axis=1) ** 2) < GRADIENT_TOLERANCE / 4
-        for lane in np.flatnonzero((spent | close) & (owner >= 0)):
-            point = evaluate(surface, surface.to_vector(steps[-1, lane]))
-            if spent[lane] or point.converged:
-                ends[owner[lane]], owner[lane] = point, -1
-                advance()
-    return [ends[index] for index in range(len(starts))]
+        for lane in np.flatnonzero(owner >= 0):
+            if spent[lane] or close[lane] or is_known_level(value[lane]):
+                point = evaluate(surface, surface.to_vector(steps[-1, lane]))
+                if spent[lane] or point.converged or is_known(point):
+                    yield int(owner[lane]), point
+                    owner[lane] = -1
 
 
 _begin = jax.jit(jax.vmap(lbfgs.begin))
@@ -123,7 +125,7 @@ def run_optimizer(
     paths: list[list[np.ndarray]] | None = None,
 ) -> np.ndarray:
     """Where `steps` updates of the user's optax optimizer take each start."""
-    lanes = min(lane_count(len(starts)), len(starts))
+    lanes = min(lane_count(surface, len(starts)), len(starts))
     ends = np.array(starts)
     for first in range(0, len(starts), lanes):
         batch = np.arange(first, first + lanes) % len(starts)

@@ -72,7 +72,7 @@ def search(
 
     catalog = Catalog(surface, rng)
     paths = [[one] for one in free] if keep_path else None
-    with progress_bar("Searching", starts * (3 if saddles else 2), progress) as advance:
+    with progress_bar("Searching", starts * (2 if saddles else 1), progress) as advance:
         ends = free
         if optimizer is not None:
             ends = run_optimizer(surface, free, optimizer, steps, paths=paths)

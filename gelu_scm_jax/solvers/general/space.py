@@ -18,6 +18,9 @@ from gelu_scm_jax.theory.matrix import pack, unpack
 from gelu_scm_jax.theory.networks import Student
 from gelu_scm_jax.theory.problem import Problem, Shape
 
+# The lengths set the mean output, in which βf is stiff, so their coordinates are stretched.
+_LENGTH_STEP = 0.3
+
 
 class Layout(NamedTuple):
     """Which order parameters there are. Leading axes are kept, and NumPy's arrays stay NumPy's."""
@@ -77,7 +80,7 @@ def free_student(free: Any, problem: Problem, layout: Layout) -> tuple[Student, 
     diagonal = 1 / xp.sqrt(xp.sum(weights**2, axis=-1))
     norms, biases = 1.0, layout.part(free, "biases")
     if layout.free_norms:
-        lengths = xp.exp(layout.part(free, "norms"))
+        lengths = xp.exp(_LENGTH_STEP * layout.part(free, "norms"))
         diagonal, norms = diagonal * lengths, (lengths**2)[..., None]
         biases = None if biases is None else biases * spread(lengths**2)
     weights = weights * diagonal[..., None]
@@ -104,7 +107,7 @@ def to_free(vector: np.ndarray, problem: Problem, layout: Layout) -> np.ndarray:
 def free_vector(along: Any, across: Any, norms: Any, biases: Any, layout: Layout) -> np.ndarray:
     parts = [pack(along, across)]
     if layout.free_norms:
-        parts.append(np.log(norms) / 2)
+        parts.append(np.log(norms) / (2 * _LENGTH_STEP))
     if "biases" in layout.learn:
         parts.append(biases / spread(norms))
     return np.concatenate(parts, axis=-1)
