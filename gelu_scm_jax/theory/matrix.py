@@ -87,7 +87,9 @@ def is_accurate(problem: Problem, eps_g: Estimate) -> Any:
     return eps_g.error <= ACCURACY * (variance + eps_g.value)
 
 
-def averages(problem: Problem, student: Student, *, with_means: bool) -> Averages:
+def averages(
+    problem: Problem, student: Student, *, with_means: bool, quick: bool = False
+) -> Averages:
     g, h = problem.g, problem.h
     R, Q, b = student.R, (student.Q + student.Q.T) / 2, student.biases
     if isinstance(g, KernelTable):
@@ -96,7 +98,7 @@ def averages(problem: Problem, student: Student, *, with_means: bool) -> Average
         return Averages(square, square._replace(value=g.a1 * c + g.reduced(c)), None)
     q, t = _norms(Q), problem.T.diagonal()
     with_teacher, with_students, means = layer_averages(
-        g, h, _bounded(R, q, t), _bounded(Q, q, q), t, b, problem.d
+        g, h, _bounded(R, q, t), _bounded(Q, q, q), t, b, problem.d, quick=quick
     )
     squares = Estimate(*map(jnp.diagonal, with_students))
     pairs = Estimate(*map(pack, with_teacher, with_students))

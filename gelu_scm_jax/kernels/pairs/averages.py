@@ -53,13 +53,21 @@ def _outer(c: Array, q1: Array, q2: Array, b: Array | None, d: Array | None) -> 
 
 
 def pair_averages(
-    g: Unit, h: Unit, c: Array, q1: Array, q2: Array, b: Array | None, d: Array | None
+    g: Unit,
+    h: Unit,
+    c: Array,
+    q1: Array,
+    q2: Array,
+    b: Array | None,
+    d: Array | None,
+    *,
+    quick: bool = False,
 ) -> Estimate:
     """⟨g(x_i + b_i) h(y_j + d_j)⟩ for covariances c_ij and variances q1_i and q2_j."""
     fields = _outer(c, q1, q2, b, d)
     if share_a_closed_form(g, h):
         return closed_averages(g.closed, h.closed, fields)
-    return average(_curve(g), _curve(h), fields)
+    return average(_curve(g), _curve(h), fields, quick=quick)
 
 
 def self_averages(g: Unit, Q: Array, b: Array | None) -> Estimate:
@@ -80,20 +88,29 @@ def means(g: Unit, q: Array, b: Array | None) -> Array:
 
 
 def layer_averages(
-    g: Unit, h: Unit, R: Array, Q: Array, t: Array, b: Array | None, d: Array | None
+    g: Unit,
+    h: Unit,
+    R: Array,
+    Q: Array,
+    t: Array,
+    b: Array | None,
+    d: Array | None,
+    *,
+    quick: bool = False,
 ) -> LayerAverages:
     """All three for a layer g of covariance Q, beside units h of variances t.
 
-    Without a closed form, this compiles in less than half the time of three calls.
+    Without a closed form, this compiles in less than half the time of three calls. `quick` leaves
+    out the quadrature near a correlation of ±1, at the price of a larger error there.
     """
     q, (K, M), xp = Q.diagonal(), R.shape, namespace(R, Q, t, b, d)
     if g.closed is not None:
-        across = pair_averages(g, h, R, q, t, b, d)
+        across = pair_averages(g, h, R, q, t, b, d, quick=quick)
         return LayerAverages(across, self_averages(g, Q, b), means(g, q, b))
     shifts = [np.zeros(count) if each is None else each for each, count in ((d, M), (b, K))]
     shift = None if b is None and d is None else xp.concatenate([*shifts, np.zeros(1)])
     c, variances = xp.hstack([R, Q, np.zeros((K, 1))]), xp.concatenate([t, q, np.ones(1)])
     fields, layer = _outer(c, q, variances, b, shift), Layer(M, d is not None)
-    found = average(_curve(g), _curve(h) if M else None, fields, layer)
+    found = average(_curve(g), _curve(h) if M else None, fields, layer, quick=quick)
     across, within = (Estimate(*(a[:, part] for a in found)) for part in (slice(M), slice(M, -1)))
     return LayerAverages(across, within, found.value[:, -1])

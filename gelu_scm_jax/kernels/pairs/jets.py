@@ -71,6 +71,7 @@ class Request(NamedTuple):
     orders: Orders
     layer: Layer | None = None
     depth: int = 0  # how often the result is differentiated in parameters
+    quick: bool = False  # the series serves for all pairs, and the error says what it leaves out
 
     @property
     def order(self) -> int:
@@ -148,7 +149,10 @@ def pair_jets(request: Request, kinds: list[Pieces], x: Side, y: Side, c: Array)
         values = xp.where(own, _of_square(request, x), values)
     hard |= x.narrow(request.order) | y.narrow(request.order)
     hard &= xp.isfinite(size + rho)
-    values = _by_quadrature(request, kinds, x, y, rho, hard, values)
+    if request.quick:
+        hard = np.False_
+    else:
+        values = _by_quadrature(request, kinds, x, y, rho, hard, values)
     (m1, r1), (m2, r2) = ((unit.expansion.misfit, unit.expansion.ripple) for unit in (x, y))
     error = m1 * (y.norm + m2) + m2 * x.norm + _ROUNDING * size + xp.where(hard, 0.0, left_out)
     # A ripple meets only the other's terms past the series, and none but its ripple on `own`.

@@ -64,9 +64,11 @@ def aligned(fields: Fields) -> Fields:
     return Fields(namespace(c).broadcast_to(c, shape), *others)
 
 
-def average(g: Curve, h: Curve | None, fields: Fields, layer: Layer | None = None) -> Estimate:
+def average(
+    g: Curve, h: Curve | None, fields: Fields, layer: Layer | None = None, *, quick: bool = False
+) -> Estimate:
     """⟨g h⟩ for aligned fields. A layer without other units has no h."""
-    request, curves = Request(((0, 0),), layer), (g, h)
+    request, curves = Request(((0, 0),), layer, quick=quick), (g, h)
     if is_traced((curves, fields)):
         values, error, size = _jets(request, (), curves, fields)
     else:

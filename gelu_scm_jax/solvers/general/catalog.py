@@ -7,6 +7,7 @@ import numpy as np
 
 from gelu_scm_jax.results.status import grade
 from gelu_scm_jax.solvers.general.descent import descend
+from gelu_scm_jax.solvers.general.idle import is_level
 from gelu_scm_jax.solvers.general.polish import polish, scaled_hessian, way_down, zero_threshold
 from gelu_scm_jax.solvers.general.runaway import cause, runs_away
 from gelu_scm_jax.solvers.general.surface import Evaluation, Surface
@@ -15,6 +16,7 @@ from gelu_scm_jax.theory.matrix import unpack
 
 _MOST_ESCAPES = 8
 _COARSEST_ZERO = 1e-6
+_SAME_ARRIVAL = 1e-6
 # A descent to infinity stops short of its limit, by about this much in βf.
 _SHORT_OF_LIMIT = 1e-6
 
@@ -29,6 +31,8 @@ class Entry:
     runaway: bool = False
     starts: list[int] = field(default_factory=list)
     newton_starts: int = 0
+    # Where the first descent to it ended, before the polish, with that state's invariants.
+    arrival: tuple[Evaluation, np.ndarray] | None = None
     # βf falls along a zero mode, as at the very α where a state turns unstable.
     degenerate_saddle: bool = False
 
@@ -100,9 +104,18 @@ class Catalog:
         invariants = _invariants(self.surface, point)
         return next((known for known in candidates if _is_same(known, point, invariants)), None)
 
+    def _polished_before(self, end: Evaluation) -> Entry | None:
+        """The minimum to which the polish has already taken a descent that ended here."""
+        for known in self.entries:
+            if known.arrival and is_level(known.arrival[0], end):
+                distance = np.abs(known.arrival[1] - _invariants(self.surface, end)).max()
+                if distance < _SAME_ARRIVAL:
+                    return known
+        return None
+
     def settle(self, end: Evaluation) -> tuple[Evaluation, Entry] | None:
         """Where the end of a descent belongs."""
-        if known := self._recognized(end):
+        if known := self._recognized(end) or self._polished_before(end):
             return end, known
         surface, point = self.surface, end
         if not (runaway := runs_away(surface, end)):
@@ -148,7 +161,7 @@ class Catalog:
                     advance(-1)
                     continue
                 if not entry.starts:
-                    entry.point = point
+                    entry.point, entry.arrival = point, (end, _invariants(surface, end))
                 entry.starts.append(index)
                 minima[index] = entry
             if not moving:

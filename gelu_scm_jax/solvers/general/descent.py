@@ -85,7 +85,9 @@ def descend(
         for lane in np.flatnonzero(owner >= 0):
             if spent[lane] or close[lane] or is_known_level(value[lane]):
                 point = evaluate(surface, surface.to_vector(steps[-1, lane]))
-                if spent[lane] or point.converged or is_known(point):
+                # The quick averages may have their minimum a little off the true one.
+                is_off = close[lane] and point.steepness > 1000 * GRADIENT_TOLERANCE
+                if spent[lane] or point.converged or is_off or is_known(point):
                     yield int(owner[lane]), point
                     owner[lane] = -1
 

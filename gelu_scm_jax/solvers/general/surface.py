@@ -96,10 +96,13 @@ class Evaluation:
 def free_objective(
     free: Array, problem: Problem, alpha: Array, layout: Layout
 ) -> tuple[Array, Array]:
-    """βf of the free coordinates, and its rounding."""
+    """βf of the free coordinates, and its noise.
+
+    It only guides descents, so its averages are the quick ones. `evaluate` has the last word.
+    """
     student, entropy = space.free_student(free, problem, layout)
     seen = _seen(problem, layout, alpha, student)
-    averages = matrix.averages(problem, seen, with_means="offset" in layout.learn)
+    averages = matrix.averages(problem, seen, with_means="offset" in layout.learn, quick=True)
     eps_g = matrix.error(
         problem, with_best_readout(problem, layout.learn, seen, averages), averages
     )
