@@ -72,6 +72,18 @@ def cells_of(g: Function, kinks: Array, *, concrete: bool) -> tuple[Cells, Featu
     return cells, found._replace(error=found.error + stop_gradient(_errors(cells).sum()))
 
 
+def hidden_kinks(cells: Cells) -> np.ndarray:
+    """Where concrete cells have been divided, to within the narrowest, and the mirror images."""
+    divided = np.flatnonzero(cells.width < 1.01 * SPACING / _PARTS)
+    divided = divided[np.argsort(cells.lower[divided])]
+    groups = np.split(divided, np.flatnonzero(np.diff(cells.lower[divided]) > 2 * SPACING) + 1)
+    misfit = cells.misfit.sum(axis=0)
+    worst = [
+        each[np.lexsort((-misfit[each], cells.width[each]))[0]] for each in groups if len(each)
+    ]
+    return np.outer([-1, 1], (cells.lower + cells.width / 2)[worst]).ravel()
+
+
 def _positions(lower: Array, width: Array, points: np.ndarray) -> Array:
     return lower + width * ((points[:, None] + 1) / 2)
 

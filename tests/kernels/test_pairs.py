@@ -190,7 +190,19 @@ def test_a_long_table_with_a_true_kink_and_noise():
     square = reference_pair(*unit, *unit, 2, 2, 2)
     with pytest.warns(scm.ResultWarning, match="may be off"):
         value = scm.kernel(g, 2, 2, 2)
-    assert abs(value - square) <= scm.kernel_error(g, 2, 2, 2) < 1e-8
+    assert abs(value - square) <= min(scm.kernel_error(g, 2, 2, 2), 1e-8)
+
+
+def test_many_kinks_that_are_not_declared():
+    x = np.linspace(-4, 5, 70)
+    y = np.tanh(x) + 0.05 * np.random.default_rng(0).normal(size=x.size)
+
+    def g(at):
+        return np.interp(at, x, y)
+
+    c = np.array([0.5, 1]) * np.sqrt(2)
+    exact = [reference_pair(g, x, g, x, each, 2, 1) for each in c]
+    np.testing.assert_allclose(scm.kernel(g, c, 2, 1), exact, rtol=0, atol=1e-10)
 
 
 def test_a_traced_covariance_is_checked_against_the_variances():

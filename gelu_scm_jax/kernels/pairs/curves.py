@@ -10,7 +10,7 @@ import numpy as np
 
 from gelu_scm_jax.activations import Activation
 from gelu_scm_jax.activations.base import Formula, declared_kinks
-from gelu_scm_jax.kernels.cells import cells_of
+from gelu_scm_jax.kernels.cells import cells_of, hidden_kinks
 from gelu_scm_jax.kernels.evaluation import evaluate
 from gelu_scm_jax.kernels.features import REACH, Fault, Features, find_features, ran_out, refuse
 from gelu_scm_jax.kernels.integration import has_many_kinks
@@ -33,7 +33,7 @@ _SCALES, _BOUNDS = np.array([1.0, 4.0, 16.0]), np.array([5.0, 20.0, 16 * REACH])
 _LADDER = np.array([5, 8, 12, 16, 20, 30, 45, *(80 * 4.0 ** np.arange(8))])
 # For a single field. The pairs' quadrature looks up to √2 times as far as the expansions.
 _LOCAL_LADDER = np.array([REACH, 1.5 * REACH])
-# Up to so many declared kinks all become edges. Of more, the sharpest do.
+# Up to so many kinks all become edges. Of more, the sharpest do.
 _MOST_KINKS, _SHARPEST = 400, 64
 # For an activation with many kinks. These edges are among those of its cells.
 _EVEN_EDGES = REACH / 64 * np.concatenate([np.arange(-64, -32, 4), np.arange(-32, 1)])
@@ -147,6 +147,9 @@ def _fitted(
     if xp is np and found and not found.fault and ran_out(found):
         found = found if found.error <= _OVERLOOKED * found.scale else None
     if found is None:
+        if not has_many_kinks(g):
+            cells = cells_of(partial(evaluate, g), np.zeros(0), concrete=True)[0]
+            kinks = np.append(kinks, hidden_kinks(cells))
         chosen = _sharpest(g, kinks) if kinks.size > _MOST_KINKS else kinks
         edges = _edges(xp.concatenate([chosen, _EVEN_EDGES, -_EVEN_EDGES]), ladder)
         pieces, found = _on_cells(g, edges)
