@@ -14,10 +14,10 @@ import numpy as np
 from jaxtyping import Float
 
 from gelu_scm_jax.activations import Activation
-from gelu_scm_jax.activations.base import Formula, declared_kinks
 from gelu_scm_jax.activations.builtin import blend
 from gelu_scm_jax.activations.custom import runs_on_host
 from gelu_scm_jax.kernels.ends import FIRST_LEVEL
+from gelu_scm_jax.kernels.evaluation import with_slope
 from gelu_scm_jax.kernels.expansion import Expansion, gate_slopes
 from gelu_scm_jax.kernels.integration import REDUCED_ACCURACY, integrate, joined
 from gelu_scm_jax.kernels.series import SERIES_TERMS, series_slopes
@@ -35,8 +35,6 @@ _TRUNCATION = 1e-13
 _EQUAL_MEANS = 1e-13
 # A term below this share of k̃ has no sign.
 _NO_TERM = 1e-15
-# Short enough not to reach across a kink from the points at which kinks are looked for.
-_STEP = 3e-8
 
 
 @jax.tree_util.register_dataclass
@@ -83,26 +81,9 @@ def needs_mixture(own: Expansion, other: Expansion) -> Array:
 def mixture(g: Activation, h: Activation, own: Expansion, other: Expansion) -> Activation:
     """A mix in which the two nonlinear parts are of one size, so that neither drowns the other."""
     if is_traced((g, h)):
-        g, h = (_with_slope(each) if runs_on_host(each) else each for each in (g, h))
+        # The quadrature's nodes follow the kinks of the one that moves.
+        g, h = (with_slope(each) if runs_on_host(each) else each for each in (g, h))
     return blend(g, h, _weight(own, other))
-
-
-def _with_slope(g: Activation) -> Activation:
-    """A NumPy function, which has to follow the nodes when the kinks of its partner move."""
-    return Activation(Formula("differenced", _differenced, _kinks, builtin=True), {"g": g})
-
-
-def _kinks(g: Activation) -> Array:
-    return declared_kinks(g)
-
-
-def _differenced(x: jax.Array, g: Activation) -> jax.Array:
-    @jax.custom_jvp
-    def value(x: jax.Array, g: Activation) -> jax.Array:
-        return g(x)
-
-    value.defjvps(lambda dot, _, x, g: dot * (g(x + _STEP) - g(x - _STEP)) / (2 * _STEP), None)
-    return value(x, g)
 
 
 def cross_of(own: Expansion, other: Expansion, mixed: KernelTable | None) -> Cross:

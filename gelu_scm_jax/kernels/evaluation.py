@@ -15,7 +15,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from gelu_scm_jax.activations import BUILTINS, Activation
-from gelu_scm_jax.activations.base import parts_of
+from gelu_scm_jax.activations.base import Formula, declared_kinks, parts_of
 from gelu_scm_jax.activations.probes import takes_numpy, values_at
 from gelu_scm_jax.numerics.arrays import Array, namespace
 from gelu_scm_jax.support.compilation import jit_for_recent
@@ -23,6 +23,8 @@ from gelu_scm_jax.support.tracing import lenient
 
 # The cube root of the rounding unit balances a central difference's two errors.
 _STEP = 6e-6
+# Short enough not to reach across a kink from the points at which kinks are looked for.
+_SHORT_STEP = 3e-8
 
 # Takes x and a vector of parameters, and returns values with x along their last axis.
 _Function = Callable[[jax.Array, jax.Array], jax.Array]
@@ -38,7 +40,28 @@ def evaluate(g: Activation, x: Array) -> Array:
 def _is_safe(g: Activation) -> bool:
     """Whether autodiff needs no help with g, or differences could give it none."""
     own = g.formula.builtin and g.formula.name in (*BUILTINS, "mix", "hermite")
-    return takes_numpy(g) or (own and all(map(_is_safe, parts_of(g))))
+    return takes_numpy(g) or g.formula == _SLOPED or (own and all(map(_is_safe, parts_of(g))))
+
+
+def with_slope(g: Activation) -> Activation:
+    """A function that JAX cannot trace, with differences in x. Its parameters have to stay put."""
+    return Activation(_SLOPED, {"g": g})
+
+
+@jax.custom_jvp
+def _sloped(x: jax.Array, g: Activation) -> jax.Array:
+    return g(x)
+
+
+@_sloped.defjvp
+@lenient
+def _sloped_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    x, g = primals
+    rise = _sloped(x + _SHORT_STEP, g) - _sloped(x - _SHORT_STEP, g)
+    return _sloped(x, g), tangents[0] * (rise / (2 * _SHORT_STEP))
+
+
+_SLOPED = Formula("sloped", _sloped, declared_kinks, builtin=True)
 
 
 def _sturdily(g: Activation, x: jax.Array) -> jax.Array:

@@ -84,3 +84,12 @@ def test_a_store_holds_the_teacher(tmp_path):
 def test_what_a_scan_cannot_honor_is_refused(parameters, options, cause):
     with pytest.raises(scm.InputError, match=cause):
         scm.scan("gelu", parameters, K=[math.inf], **options)
+
+
+def test_a_cluster_receives_the_teacher():
+    distributed = pytest.importorskip("distributed")
+    teacher = scm.custom(lambda x, gain: np.tanh(gain * x), gain=1.0)
+    grid, options = {"teacher.gain": [1, 2]}, {"K": [3], "teacher": teacher}
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        remote = scm.scan("erf", grid, client=client, **options)
+    xr.testing.assert_identical(remote, scm.scan("erf", grid, **options))

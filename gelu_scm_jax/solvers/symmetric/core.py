@@ -216,7 +216,7 @@ def solver_of(model: Committee) -> Solver:
 
 
 _shared_solvers: WeakKeyDictionary[Committee, tuple[object, Solver]] = WeakKeyDictionary()
-_surveys_so_far: Counter[type] = Counter()
+_surveys_so_far: Counter[tuple[type, type]] = Counter()
 _traced_survey = jax.jit(batched_natively(_audited_survey))
 _compiled_survey = Program(survey, name="survey", options=UNOPTIMIZED)
 _compiled_states = Program(find_states, name="states", options=LEAN)
@@ -229,8 +229,9 @@ def _surveyed(landscape: Landscape) -> Survey:
 
 @remembered
 def _concrete_survey(landscape: Landscape) -> Survey:
-    _surveys_so_far[type(landscape)] += 1
-    if _surveys_so_far[type(landscape)] <= _MANY_SURVEYS or needs_audit(landscape):
+    kind = type(landscape), type(landscape.mismatch)
+    _surveys_so_far[kind] += 1
+    if _surveys_so_far[kind] <= _MANY_SURVEYS or needs_audit(landscape):
         return in_numpy(_audited_survey, landscape)
     return on_host(_compiled_survey(landscape))
 
