@@ -25,6 +25,7 @@ Points = Float[Array, "node panel *batch"]
 Values = Float[Array, "field node panel *batch"]
 # From points and arguments, to values and the error (field, panel, *batch) that is tolerated.
 Sampler = Callable[[Points, Any], tuple[Values, Array]]
+# From the ends of a panel, to the three ends of the two that replace it.
 Splitter = Callable[[Array, Array], Array]
 
 
@@ -84,8 +85,8 @@ def _nodes(lower: Array, upper: Array) -> Points:
     return lower + (upper - lower) * leading((1 + chebyshev_nodes(NODES)) / 2, lower)
 
 
-def _midpoint(lower: Array, upper: Array) -> Array:
-    return (lower + upper) / 2
+def _halves(lower: Array, upper: Array) -> Array:
+    return namespace(lower).stack([lower, (lower + upper) / 2, upper])
 
 
 class _Ledger(NamedTuple):
@@ -104,7 +105,7 @@ def interpolate(
     arguments: Any,
     edges: np.ndarray,
     shape: tuple[int, ...],
-    split: Splitter = _midpoint,
+    split: Splitter = _halves,
 ) -> Piecewise:
     """Tabulate on an even number of panels, then split them until all are within tolerance.
 
@@ -140,7 +141,7 @@ def interpolate(
         ends = xp.stack([ledger.lower, ledger.upper])
         low, high = pick(ends, worst, tuple(batch))
         planned = pick(edges, xp.minimum(ledger.count, initial - 2) + np.arange(3), ())
-        cuts = xp.where(fresh, leading(planned, low), xp.stack([low, split(low, high), high]))
+        cuts = xp.where(fresh, leading(planned, low), split(low, high))
         ledger = ledger._replace(live=ledger.live & (fresh | ~rough | (slots != worst)))
         return record(ledger, cuts[:-1], cuts[1:], fresh | rough.any(axis=0))
 

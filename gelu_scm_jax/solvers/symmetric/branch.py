@@ -24,7 +24,8 @@ MAX_FOLDS = 7
 _RESOLUTION = 3e-9
 # These hold GELU up to γ = 2 without a split.
 _EDGES = np.array([0, 0.25, 0.5, 0.65, 0.78, 0.9, 1.1])
-_CAPACITY = 32
+# At finite temperature the panels close in on z = 0 as 1/√β, and on z = 1 as 1/β.
+_CAPACITY, _COLD_CAPACITY = 32, 56
 # The table ends before the first panel that misses its tolerance by this factor.
 _WORTHLESS = 1e3
 # Below this z, α is far past any fold, and a poor panel spoils only its own states.
@@ -91,12 +92,13 @@ def fold_condition(fields: Piecewise) -> Piecewise:
 
 
 def tabulate_branch(landscape: Landscape) -> Branch:
-    xp, shape = namespace(landscape), (nodes.FIELDS, _CAPACITY, *np.shape(landscape.K))
+    capacity = _CAPACITY if landscape.beta is None else _COLD_CAPACITY
+    xp, shape = namespace(landscape), (nodes.FIELDS, capacity, *np.shape(landscape.K))
     sketch = sketch_unspecialized(landscape)
     fields = interpolate(nodes.sample_branch, (landscape, sketch), _EDGES, shape, _split)
     excess = xp.where((fields.upper < _FAR) & xp.isfinite(fields.excess), 0.0, fields.excess)
     reach = xp.where(excess > _WORTHLESS, fields.lower, 1.0).min(axis=0)
-    followed = (fields.lower < reach) & (leading(np.arange(_CAPACITY), reach) < fields.used)
+    followed = (fields.lower < reach) & (leading(np.arange(capacity), reach) < fields.used)
     fields = fields.shortened(xp.maximum(followed.sum(axis=0, dtype=np.int32), 1))
 
     knots = _knots(fields, reach)
@@ -114,10 +116,9 @@ def tabulate_branch(landscape: Landscape) -> Branch:
 
 
 def _split(lower: Array, upper: Array) -> Array:
-    # The panel around z = 1 loses half of its longer side, and the lower side wins a near tie.
-    xp = namespace(lower)
-    longer = xp.where(upper - 1 > 1.01 * (1 - lower), upper, lower)
-    return xp.where(upper > 1, 1 + longer, lower + upper) / 2
+    # The panel around z = 1 stays centered, and what it loses above is not needed.
+    xp, end = namespace(lower), namespace(lower).minimum(upper, 1.0)
+    return xp.stack([lower, (lower + end) / 2, (upper + end) / 2])
 
 
 def _knots(fields: Piecewise, reach: Array) -> Array:
