@@ -106,10 +106,12 @@ def interpolate(
     edges: np.ndarray,
     shape: tuple[int, ...],
     split: Splitter = _halves,
+    is_hopeless: Callable[[Array, Array, Array], Array] | None = None,
 ) -> Piecewise:
     """Tabulate on an even number of panels, then split them until all are within tolerance.
 
-    `shape` is (fields, most panels, *batch). The result is not differentiable.
+    `shape` is (fields, most panels, *batch). No panel is split from the first one on whose ends
+    and excess make it hopeless. The result is not differentiable.
     """
     xp, (fields, capacity, *batch), initial = namespace(arguments), shape, len(edges) - 1
     slots = leading(np.arange(2 * capacity - initial), np.empty(batch))
@@ -129,12 +131,19 @@ def interpolate(
             ledger.count + len(lower),
         )
 
+    def to_split(ledger: _Ledger) -> Array:
+        rough = ledger.live & (ledger.excess > 1)
+        if is_hopeless is None:
+            return rough
+        hopeless = rough & is_hopeless(ledger.lower, ledger.upper, ledger.excess)
+        return rough & (ledger.lower < xp.where(hopeless, ledger.lower, np.inf).min(axis=0))
+
     def unfinished(ledger: _Ledger) -> Array:
-        rough = (ledger.live & (ledger.excess > 1)).any()
+        rough = to_split(ledger).any()
         return (ledger.count < initial) | (rough & (ledger.count < len(slots)))
 
     def sample_two_panels(ledger: _Ledger) -> _Ledger:
-        fresh, rough = ledger.count < initial, ledger.live & (ledger.excess > 1)
+        fresh, rough = ledger.count < initial, to_split(ledger)
         # The widest goes first, so that one singular point cannot use up all the panels.
         widths = (ledger.upper - ledger.lower) / (xp.abs(ledger.upper) + xp.abs(ledger.lower))
         worst = xp.where(rough, widths, 0.0).argmax(axis=0)

@@ -5,11 +5,12 @@ They are integer arrays, so that they survive vmap.
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from gelu_scm_jax.numerics.arrays import Array, namespace
-from gelu_scm_jax.support.errors import INACCURACY_ADVICE, warn
+from gelu_scm_jax.support.errors import warn
 
 # Conventions: a smaller jump is called continuous, and a narrower (α_d − α_s)/α_c weak.
 CONTINUOUS_JUMP = 1e-6
@@ -69,6 +70,11 @@ def is_usable(status: Array) -> Array:
     return (status == Status.OK.value) | (status == Status.INACCURATE.value)
 
 
+def is_flagged(status: Any) -> np.ndarray:
+    """Whether concrete results failed or are inaccurate."""
+    return np.isin(status, (Status.INACCURATE, Status.FAILED))
+
+
 def classify(happens: Array, alpha_s: Array, alpha_c: Array, alpha_d: Array, jump: Array) -> Array:
     """The Order of transitions."""
     xp, weak = namespace(happens, jump), alpha_d - alpha_s < WEAK_WINDOW * alpha_c
@@ -94,26 +100,27 @@ def tally(status: Array, in_doubt: Flag) -> Tally:
     return Tally(statuses, int(np.count_nonzero(np.asarray(in_doubt))))
 
 
-def report(status: Array, in_doubt: Flag, kind: str = "result") -> None:
-    report_tally(tally(status, in_doubt), kind)
+def report(status: Array, in_doubt: Flag, cause: str, kind: str = "result") -> None:
+    report_tally(tally(status, in_doubt), cause, kind)
 
 
-def report_tally(counted: Tally, kind: str = "result") -> None:
-    """Warn of concrete results that failed, are inaccurate or may break replica symmetry."""
+def report_tally(counted: Tally, cause: str, kind: str = "result") -> None:
+    """Warn of concrete results that failed, are inaccurate or may break replica symmetry.
+
+    `cause` is that of the first one that failed or is inaccurate.
+    """
     counts, in_doubt = np.array(counted.statuses), counted.in_doubt
+    several = counts[Status.FAILED] + counts[Status.INACCURATE] > 1
+    why = f". For the first flagged one, {cause}." if several else f": {cause}."
 
     def some(number: int) -> str:
         return f"The {kind}" if counts.sum() == 1 else f"{number:,} of {counts.sum():,} {kind}s"
 
     if number := counts[Status.FAILED]:
-        warn(f"{some(number)} could not be computed (status failed, values NaN).")
+        warn(f"{some(number)} could not be computed (status failed, values NaN){why}")
     if number := counts[Status.INVALID]:
         warn(f"{some(number)} had an unusable activation or argument (status invalid, values NaN).")
     if number := counts[Status.INACCURATE]:
-        warn(
-            f"{some(number)} may be off by more than 1e-8, or not the lowest state of its kind "
-            "(status inaccurate). The manual lists the solver's limits; if kernel_error is large, "
-            f"{INACCURACY_ADVICE}."
-        )
+        warn(f"{some(number)} may be off by more than 1e-8 (status inaccurate){why}")
     if in_doubt:
         warn(f"{some(in_doubt)} may break replica symmetry: q leaves zero before Δ does.")

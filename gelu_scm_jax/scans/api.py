@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from gelu_scm_jax.activations import ActivationLike
-from gelu_scm_jax.results.status import report_tally
+from gelu_scm_jax.results.status import Status, report_tally
+from gelu_scm_jax.scans.compute import first_cause
 from gelu_scm_jax.scans.devices import CPU
 from gelu_scm_jax.scans.grid import Block, block_shape, blocks, checked_grid
 from gelu_scm_jax.scans.targets import target_for
@@ -66,5 +67,6 @@ def scan(
                 target.write(block, values)
                 advance()
         result = target.finish()
-    report_tally(target.tally)
+    flagged = any(target.tally.statuses[code] for code in (Status.INACCURATE, Status.FAILED))
+    report_tally(target.tally, first_cause(grid, result["status"]) if flagged else "")
     return result

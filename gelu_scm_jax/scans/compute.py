@@ -4,22 +4,23 @@ Here the models run along the first axis of every leaf, where the solver has the
 """
 
 import math
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from gelu_scm_jax.numerics.arrays import in_numpy, on_host
 from gelu_scm_jax.results.records import State, Transition
+from gelu_scm_jax.results.status import Status, is_flagged
 from gelu_scm_jax.scans import devices
 from gelu_scm_jax.scans.grid import Grid
 from gelu_scm_jax.scans.tables import padded, put_rows, rows, stacked, tables_of
 from gelu_scm_jax.solvers.symmetric import sides
 from gelu_scm_jax.solvers.symmetric.audit import audited, needs_audit
 from gelu_scm_jax.solvers.symmetric.branch import Branch
-from gelu_scm_jax.solvers.symmetric.core import RUN, landscape_of, survey
+from gelu_scm_jax.solvers.symmetric.core import RUN, Solver, landscape_of, survey
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape
 from gelu_scm_jax.solvers.symmetric.onset import Survey, find_landmarks
 from gelu_scm_jax.solvers.symmetric.states import choose_pieces, find_states
@@ -27,6 +28,8 @@ from gelu_scm_jax.support.tracing import lenient
 from gelu_scm_jax.theory.ensemble import Ensemble, with_teacher
 
 T = TypeVar("T")
+
+_STATUSES_AT_ONCE = 10**7
 
 
 class _Solved(NamedTuple):
@@ -63,7 +66,9 @@ def _contest(
     surveys = [
         (
             each.landscapes,
-            Survey(each.branch, in_numpy(find_landmarks, each.branch), each.transition),
+            Survey(
+                each.branch, in_numpy(find_landmarks, each.landscapes, each.branch), each.transition
+            ),
         )
         for each in (one, other)
     ]
@@ -85,15 +90,34 @@ def _completed(
 @lenient
 def prepare(grid: Grid) -> None:
     """Compile the program for the states ahead, while the first blocks wait for the others."""
-    first = grid.part((slice(1),) * len(grid.axes))
     # The program depends on shapes alone, and NumPy has those of one model at once.
-    landscape = _landscapes(
-        replace(first, compiled_tables=False, compiled_pairs=False, compiled_mixtures=False)
-    )
+    landscape = _one_model(grid, (0,) * len(grid.axes))
     found = in_numpy(survey, rows(landscape, 0))
     solved = landscape, *stacked([(found.transition, found.branch)])
     models = math.prod(grid.shape[:-1])
     devices.equilibria.prepare(*_runs(padded(solved, 0, 1, models), models, grid.axes["alpha"]))
+
+
+def first_cause(grid: Grid, status: Any) -> str:
+    """Why the first flagged point is flagged. `status` may be read from a store, part by part."""
+    step = max(1, _STATUSES_AT_ONCE // math.prod(grid.shape[1:]))
+    for start in range(0, grid.shape[0], step):
+        flagged = is_flagged(np.asarray(status[start : start + step]))
+        if flagged.any():
+            first, *others = np.unravel_index(flagged.argmax(), flagged.shape)
+            index = (start + int(first), *map(int, others))
+            landscape = rows(_one_model(grid, index), 0)
+            ensemble = Ensemble(*(getattr(landscape, field.name) for field in fields(Ensemble)))
+            alpha = grid.axes["alpha"][index[-1]] if "alpha" in grid.axes else None
+            return Solver(ensemble).cause(np.array(Status.FAILED), alpha=alpha)
+    return ""
+
+
+def _one_model(grid: Grid, index: tuple[int, ...]) -> Landscape:
+    part = grid.part(tuple(slice(i, i + 1) for i in index))
+    return _landscapes(
+        replace(part, compiled_tables=False, compiled_pairs=False, compiled_mixtures=False)
+    )
 
 
 def _in_numpy(landscapes: Landscape, alpha: np.ndarray | None) -> _Solved:

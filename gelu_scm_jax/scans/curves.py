@@ -14,6 +14,7 @@ from gelu_scm_jax.results.status import report
 from gelu_scm_jax.scans.searched import searched_curve
 from gelu_scm_jax.solvers.stability import is_stable
 from gelu_scm_jax.solvers.symmetric.core import Solver
+from gelu_scm_jax.solvers.symmetric.onset import lacks_only_alpha_s
 from gelu_scm_jax.support.checks import axis
 from gelu_scm_jax.support.tracing import lenient, require_concrete
 from gelu_scm_jax.theory.attributes import model_attributes
@@ -52,8 +53,10 @@ def learning_curve(model: Committee, alpha: Any, *, key: jax.Array | int = 0) ->
     for branch, state in zip(BRANCHES, states, strict=True):
         # Far above its transition an unspecialized state may be in doubt, but is no longer used.
         in_doubt = branch == "equilibrium" and state.replica_symmetry_in_doubt
-        report(state.status, in_doubt, f"{branch} state")
+        report(state.status, in_doubt, solver.cause(state.status, branch, alpha), f"{branch} state")
     onset = solver.transition()
+    if lacks_only_alpha_s(onset):
+        report(onset.status, False, solver.cause(onset.status), "transition")
     return dataset(
         {name: (_DIMS, value) for name, value in values.items()}
         | {name: ((), np.array(getattr(onset, name))) for name in variables.ONSET},

@@ -6,10 +6,10 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from gelu_scm_jax.numerics.arrays import Array, blank_unless, choose, to_jax
+from gelu_scm_jax.numerics.arrays import Array, blank_unless, choose, stop_gradient, to_jax
 from gelu_scm_jax.results.records import BRANCHES, State, Transition
-from gelu_scm_jax.results.status import Status, report
-from gelu_scm_jax.solvers.symmetric.core import solver_of
+from gelu_scm_jax.results.status import Flag, Status, is_flagged, report
+from gelu_scm_jax.solvers.symmetric.core import Solver, solver_of
 from gelu_scm_jax.support import errors
 from gelu_scm_jax.support.checks import numbers
 from gelu_scm_jax.support.errors import InputError
@@ -28,16 +28,18 @@ def solve(model: Committee, alpha: ArrayLike, branch: str = "equilibrium") -> St
     """
     branch = errors.choose(branch, BRANCHES, "branch")
     alpha = _array("alpha", alpha, low=0)
-    state = solver_of(model).states(alpha, branch)
-    _warn(state.status, state.replica_symmetry_in_doubt)
+    solver = solver_of(model)
+    state = solver.states(alpha, branch)
+    _warn(solver, state.status, state.replica_symmetry_in_doubt, branch, alpha)
     return to_jax(state)
 
 
 @lenient
 def transition(model: Committee) -> Transition:
     """The equilibrium's first departure from Δ = 0, found globally."""
-    result = solver_of(model).transition()
-    _warn(result.status, result.replica_symmetry_in_doubt)
+    solver = solver_of(model)
+    result = solver.transition()
+    _warn(solver, result.status, result.replica_symmetry_in_doubt)
     return to_jax(result)
 
 
@@ -52,7 +54,9 @@ def alpha_of_delta(model: Committee, delta: ArrayLike) -> jax.Array:
     if not is_traced(model.K) and model.K == 1:
         raise InputError("Δ = R − S has no meaning at K = 1; use solve for R.")
     alpha, status = choose(delta < 0, *(solver.alpha_of(delta, side) for side in (-1.0, 1.0)))
-    _warn(status, np.zeros((), bool))
+    if not is_traced(status):
+        below = is_flagged(status) & (stop_gradient(delta) < 0)
+        _warn(solver, status, False, "antispecialized" if below.any() else "specialized")
     return to_jax(alpha * blank_unless(status != Status.ABSENT))
 
 
@@ -61,6 +65,12 @@ def _array(name: str, value: ArrayLike, **limits: Any) -> Array:
     return checked if is_traced(checked) else np.asarray(checked)
 
 
-def _warn(status: Array, in_doubt: Array) -> None:
+def _warn(
+    solver: Solver,
+    status: Array,
+    in_doubt: Flag,
+    branch: str = "equilibrium",
+    alpha: Array | None = None,
+) -> None:
     if not is_traced((status, in_doubt)):
-        report(status, in_doubt)
+        report(status, in_doubt, solver.cause(status, branch, stop_gradient(alpha)))

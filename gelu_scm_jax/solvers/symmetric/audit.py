@@ -51,6 +51,6 @@ def audited(
     lower = bounds < height - _MARGIN * (1 + xp.abs(height) + alpha * landscape.strength)
     doubt = needed & (lower & found.found).any(axis=(0, 1, 2))
     return (
-        replace(branch, resolved=branch.resolved & ~doubt),
+        replace(branch, sound=xp.where(doubt, 0.0, branch.sound)),
         replace(transition, status=doubted(transition.status, doubt)),
     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from gelu_scm_jax.numerics.arrays import Array, leading, namespace
 from gelu_scm_jax.numerics.piecewise import NODES, Piecewise, interpolate
@@ -28,6 +28,8 @@ _EDGES = np.array([0, 0.25, 0.5, 0.65, 0.78, 0.9, 1.1])
 _CAPACITY, _COLD_CAPACITY = 32, 56
 # The table ends before the first panel that misses its tolerance by this factor.
 _WORTHLESS = 1e3
+# A panel this bad, and this narrow beside its distance from 0 and 1, holds a jump in q.
+_BROKEN_EXCESS, _BROKEN_WIDTH = 1e8, 0.1
 # Below this z, α is far past any fold, and a poor panel spoils only its own states.
 _FAR = 0.005
 # Where signs are looked at, as shares of a panel. In the last one they close in on its end, since
@@ -51,13 +53,17 @@ class Branch:
     fields: Piecewise
     ends: Float[Array, "max_folds+2 *batch"]
     crossings: Float[Array, "max_folds+1 *batch"]
-    resolved: Bool[Array, "*batch"]
+    sound: Float[Array, "*batch"]  # up to this z, all panels are within tolerance
     inverted: Int[Array, "*batch"] | None  # 0 or 1, and None for the twin
     sketch: Sketch | None  # of the unspecialized states, with which the branch is compared
 
     @property
     def reach(self) -> Array:
         return self.ends[-1]
+
+    @property
+    def resolved(self) -> Array:
+        return self.sound == self.reach
 
     @property
     def folds(self) -> Array:
@@ -95,9 +101,11 @@ def tabulate_branch(landscape: Landscape) -> Branch:
     capacity = _CAPACITY if landscape.beta is None else _COLD_CAPACITY
     xp, shape = namespace(landscape), (nodes.FIELDS, capacity, *np.shape(landscape.K))
     sketch = sketch_unspecialized(landscape)
-    fields = interpolate(nodes.sample_branch, (landscape, sketch), _EDGES, shape, _split)
+    gives_up = _is_broken if landscape.beta is not None and landscape.mismatch is None else None
+    fields = interpolate(nodes.sample_branch, (landscape, sketch), _EDGES, shape, _split, gives_up)
     excess = xp.where((fields.upper < _FAR) & xp.isfinite(fields.excess), 0.0, fields.excess)
     reach = xp.where(excess > _WORTHLESS, fields.lower, 1.0).min(axis=0)
+    sound = xp.where(excess > 1, fields.lower, 1.0).min(axis=0)
     followed = (fields.lower < reach) & (leading(np.arange(capacity), reach) < fields.used)
     fields = fields.shortened(xp.maximum(followed.sum(axis=0, dtype=np.int32), 1))
 
@@ -107,18 +115,23 @@ def tabulate_branch(landscape: Landscape) -> Branch:
     folds = xp.where(folds < reach - _RESOLUTION, folds, reach)
     crossings = xp.where(crossings < reach - _RESOLUTION, crossings, 1.0)
     too_many = (folds[-1] < reach) | (crossings[-1] < 1)
-    resolved = ~(followed & (excess > 1)).any(axis=0) & ~too_many
+    sound = xp.where(too_many, 0.0, xp.minimum(sound, reach))
     ends = xp.concatenate([xp.zeros_like(folds[:1]), folds[:-1], reach[None]])
     inverted = None
     if landscape.mismatch is not None:
         inverted = (fold_condition(fields)(0, knots[0]) < 0).astype(np.int32)
-    return Branch(fields, ends, crossings, resolved, inverted, sketch)
+    return Branch(fields, ends, crossings, sound, inverted, sketch)
 
 
 def _split(lower: Array, upper: Array) -> Array:
     # The panel around z = 1 stays centered, and what it loses above is not needed.
     xp, end = namespace(lower), namespace(lower).minimum(upper, 1.0)
     return xp.stack([lower, (lower + end) / 2, (upper + end) / 2])
+
+
+def _is_broken(lower: Array, upper: Array, excess: Array) -> Array:
+    narrow = upper - lower < _BROKEN_WIDTH * namespace(lower).minimum(lower, 1 - upper)
+    return narrow & (excess > _BROKEN_EXCESS)
 
 
 def _knots(fields: Piecewise, reach: Array) -> Array:

@@ -31,9 +31,10 @@ from gelu_scm_jax.numerics.arrays import (
 )
 from gelu_scm_jax.numerics.jacobians import differentiated_as, in_reverse_mode
 from gelu_scm_jax.results.records import State, Transition
-from gelu_scm_jax.results.status import doubted
+from gelu_scm_jax.results.status import doubted, is_flagged
 from gelu_scm_jax.solvers.symmetric.audit import audited, needs_audit
 from gelu_scm_jax.solvers.symmetric.branch import Branch, tabulate_branch
+from gelu_scm_jax.solvers.symmetric.causes import cause_of_doubt
 from gelu_scm_jax.solvers.symmetric.finite_temperature import FiniteTemperature
 from gelu_scm_jax.solvers.symmetric.high_temperature import HighTemperature
 from gelu_scm_jax.solvers.symmetric.inverse import find_alpha
@@ -82,7 +83,7 @@ def landscape_of(ensemble: Ensemble, side: float = 1.0) -> Landscape:
 
 def survey(landscape: Landscape) -> Survey:
     branch = tabulate_branch(landscape)
-    landmarks = find_landmarks(branch)
+    landmarks = find_landmarks(landscape, branch)
     return Survey(branch, landmarks, find_transition(landscape, branch, landmarks))
 
 
@@ -154,10 +155,23 @@ class Solver:
         landscape, found = self._side(side)
         return _elementwise(partial(run, find_alpha), (landscape, found.branch), delta, RUN)
 
+    def _sides_of(self, name: str) -> list[tuple[Landscape, Survey]]:
+        if name == "equilibrium":
+            return self._contenders()
+        return [self._side(-1.0 if name == "antispecialized" else 1.0)]
+
+    def cause(self, status: Array, name: str = "equilibrium", alpha: Array | None = None) -> str:
+        """Why the first of these concrete results is flagged. `alpha` is for states."""
+        flagged = np.flatnonzero(is_flagged(status))
+        if not flagged.size:
+            return ""
+        first = None if alpha is None else np.ravel(alpha)[flagged[0]]
+        sides = on_host(stop_gradient(self._sides_of(name)))
+        return cause_of_doubt(sides, first)
+
     def states(self, alpha: Array, name: str) -> State:
         """The states on the named branch."""
-        twin, sign = self.ensemble.mismatch is None, -1.0 if name == "antispecialized" else 1.0
-        sides = self._contenders() if name == "equilibrium" else [self._side(sign)]
+        twin, sides = self.ensemble.mismatch is None, self._sides_of(name)
         searches = [
             (landscape, found.branch, choose_pieces(found.branch, found.transition, name))
             for landscape, found in sides

@@ -12,6 +12,7 @@ from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
 from gelu_scm_jax.theory import replica
 
 _STARTS = 7
+_STEP = 1.7
 # βν is 1 to within the digits that users type for β and 1/β.
 _BAYES_SLACK = 1e-12
 # At its own onset q is known to the root of rounding, so only a larger one has left zero.
@@ -64,13 +65,13 @@ class FiniteTemperature(Landscape):
         return (guess <= 0) & (z < 1) & (self.mismatch is not None)
 
     def in_doubt(self, x: Point) -> Array:
-        return (self._q_leaves_first | (x.gap == 1)) & (1 - x.spread > _LEAST_Q)
+        return (self.q_leaves_first | (x.gap == 1)) & (1 - x.spread > _LEAST_Q)
 
     def contains(self, x: Point) -> Array:
         return (x.spread > 0) & (x.spread < 2)
 
     @property
-    def _q_leaves_first(self) -> Array:
+    def q_leaves_first(self) -> Array:
         if self.mismatch is None:
             return (self.beta * self.noise_variance > 1 + _BAYES_SLACK) & self.is_quadratic
         # At Δ = q = 0, q turns unstable at 2α a₂ βW = χ², and Δ at 2α g₂h₂ = χ.
@@ -89,30 +90,46 @@ class FiniteTemperature(Landscape):
         pull = (self.side * self.cross.derivatives(delta).slope).max(axis=0)
         return super().specializes & (pull > _LEAST_SLOPE * self.strength)
 
-    def branch_start(self, gap: Array) -> tuple[Point, Array]:
-        """The smallest q ≥ Δ², on a coarse grid, at which βf stops rising with q."""
-        xp, delta = namespace(self.beta, gap), self.side * (1 - gap)
-        ratios = leading(np.append(0.0, 1.7 ** np.arange(-5, 42)), gap)
-        excess = ratios * delta**2  # (q − Δ²)/(1 − q)
-        # βν = 1 is Bayes optimal, with q = |Δ| near 0, which continues smoothly as 1 − gap.
-        optimal = abs(self.beta * self.noise_variance - 1) <= _BAYES_SLACK
-        optimal &= self.mismatch is None
-        spreads = xp.where(optimal, gap, gap * (2 - gap) / (1 + excess))
+    def balanced(self, gap: Array, excess: Array) -> tuple[Point, Array, Array]:
+        """The point with (q − Δ²)/(1 − q) = excess, and the 1/α that makes it stationary in Δ.
+
+        The last result has the sign with which βf then falls in q.
+        """
+        delta, room = self.side * (1 - gap), gap * (2 - gap)
+        spread = room / (1 + excess)
+        excess = (room - spread) / spread  # as rounding has left it
         own = self.cross.derivatives(delta, _to_edge(gap))
-        shared = self.table.derivatives(1 - spreads, _to_edge(spreads))
+        shared = self.table.derivatives(1 - spread, _to_edge(spread))
         chi, W = replica.chi_and_W(
             self.beta, self.noise_variance, self._with_floor(own.drop), shared.drop
         )
-        past = excess * chi > self.beta * W * shared.slope * delta / own.slope
-        index = xp.maximum(past.argmax(axis=0) - 1, 0)[None]
-        spread, chi = (xp.take_along_axis(values, index, axis=0)[0] for values in (spreads, chi))
-        return Point(gap, xp.zeros_like(gap), spread), spread * own.slope / (delta * chi)
+        fall = excess * chi - self.beta * W * shared.slope * delta / own.slope
+        return Point(gap, 0 * gap, spread), spread * own.slope / (delta * chi), fall
+
+    def branch_start(self, gap: Array) -> tuple[Point, Array]:
+        """The smallest q ≥ Δ², on a grid, at which βf stops rising with q."""
+        xp, ratios = namespace(self.beta, gap), np.append(0.0, _STEP ** np.arange(-5, 42))
+        # βν = 1 is Bayes optimal, with q = |Δ| near 0, which continues smoothly as 1 − gap.
+        optimal = abs(self.beta * self.noise_variance - 1) <= _BAYES_SLACK
+        optimal &= self.mismatch is None
+        excess = xp.where(optimal, 1 - gap, leading(ratios, gap) * (1 - gap) ** 2)
+
+        def before_fall(excess: Array) -> list[Array]:
+            x, inverse_alpha, fall = self.balanced(gap, excess)
+            index = xp.maximum((fall > 0).argmax(axis=0) - 1, 0)[None]
+            found = excess, x.spread, inverse_alpha
+            return [xp.take_along_axis(each, index, axis=0)[0] for each in found]
+
+        # Newton's method strays from a start that is a whole coarse step away.
+        finer = xp.where(optimal, 1.0, leading(_STEP ** (np.arange(13) / 12), gap))
+        _, spread, guess = before_fall(before_fall(excess)[0] * finer)
+        return Point(gap, xp.zeros_like(gap), spread), guess
 
     def unspecialized_start(self, alpha: Array, index: Array | int) -> Point:
         """q = 0, and then ever larger q; the other way round if q leaves zero before Δ."""
         xp = namespace(self.beta, alpha)
         level, ones = (
-            xp.where(self._q_leaves_first, (index + 2) % _STARTS, index),
+            xp.where(self.q_leaves_first, (index + 2) % _STARTS, index),
             xp.ones_like(alpha),
         )
         return Point(ones, xp.zeros_like(ones), 0.4**level * ones)

@@ -22,7 +22,14 @@ from gelu_scm_jax.results.status import classify, grade, is_usable
 from gelu_scm_jax.solvers.symmetric import nodes
 from gelu_scm_jax.solvers.symmetric.branch import Branch, fold_condition, read
 from gelu_scm_jax.solvers.symmetric.counting import count_transitions
+from gelu_scm_jax.solvers.symmetric.finite_temperature import FiniteTemperature
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
+from gelu_scm_jax.solvers.symmetric.remainder import (
+    Remainder,
+    lies_above,
+    moving_onset,
+    remainder_of,
+)
 from gelu_scm_jax.solvers.symmetric.unspecialized import best_unspecialized
 
 # α_d from the Hessian and from the table are independent, and each right to 1e-11 of 1/α_s.
@@ -38,6 +45,7 @@ class Landmarks(NamedTuple):
     roots: Float[Array, "3 *batch"]  # in z. One that equals 1 is the bifurcation, and stays there
     panels: Piecewise
     whole: Bool[Array, "*batch"]  # whether the branch was followed to the bifurcation
+    remainder: Remainder | None = None  # at finite temperature
 
 
 class Survey(NamedTuple):
@@ -55,7 +63,7 @@ class Critical(NamedTuple):
     jump: Array
 
 
-def find_landmarks(branch: Branch) -> Landmarks:
+def find_landmarks(landscape: Landscape, branch: Branch) -> Landmarks:
     xp, fields, whole = namespace(branch), branch.fields, branch.reach == 1
 
     def earliest(z: Array, possible: Array) -> Array:
@@ -68,7 +76,10 @@ def find_landmarks(branch: Branch) -> Landmarks:
     at_onset = ~branch.starts_unstable | (branch.crossings[0] == 1)
     crossing = earliest(branch.crossings, (branch.crossings < 1) | at_onset)
     roots = xp.stack([earliest(folds, xp.ones_like(whole)), crossing, xp.ones_like(crossing)])
-    return Landmarks(roots, fields.select(fields.panel(roots)), whole)
+    remainder = None
+    if isinstance(landscape, FiniteTemperature):
+        remainder = remainder_of(landscape, branch.sound)
+    return Landmarks(roots, fields.select(fields.panel(roots)), whole, remainder)
 
 
 def moving_values(arguments: tuple[Landscape, Landmarks]) -> Critical:
@@ -88,15 +99,24 @@ def _values(landscape: Landscape, marks: Landmarks) -> tuple[Critical, Array]:
     x, inverse_alpha = read(marks.panels, z, own)
     inverse_alpha = xp.where((z < 1) | marks.whole, inverse_alpha, 0.0)
     crossing, bifurcation = (Point(*(each[i] for each in x)) for i in (1, 2))
-    onset = inverse_alpha_d(landscape, bifurcation, marks.whole)
+    reached = marks.whole
+    if isinstance(landscape, FiniteTemperature) and marks.remainder is not None:
+        beyond = moving_onset(landscape, marks.remainder.onset_spread)
+        bifurcation, reached = (
+            choose(reached, bifurcation, beyond),
+            reached | landscape.is_quadratic,
+        )
+    onset = inverse_alpha_d(landscape, bifurcation, reached)
     # Measured from α_d, which is known to more digits, the three keep their order.
-    rises = xp.maximum(inverse_alpha - inverse_alpha[2], 0.0)
+    ordered = xp.maximum(inverse_alpha - inverse_alpha[2], 0.0) + onset
+    ordered = xp.where(marks.whole | (own == 2), ordered, xp.maximum(inverse_alpha, 0.0))
     jump = xp.where(landscape.specializes, landscape.delta(crossing), 0.0)
     error = xp.maximum(xp.abs(inverse_alpha[2] - onset), inverse_alpha[2] - inverse_alpha[1])
+    error = xp.where(marks.whole, error, 0.0)
     if landscape.mismatch is None:
-        return Critical(*reciprocal(landscape, rises + onset), jump), error  # type: ignore[call-arg]
+        return Critical(*reciprocal(landscape, ordered), jump), error  # type: ignore[call-arg]
     stays = stays_stable(landscape, inverse_alpha[2])
-    inverse_alpha = xp.where(stays, inverse_alpha, rises + onset)
+    inverse_alpha = xp.where(stays, inverse_alpha, ordered)
     alpha_s, alpha_c, alpha_d = reciprocal(
         landscape, xp.where(inverse_alpha < 0, 0.0, inverse_alpha)
     )
@@ -151,12 +171,20 @@ def find_transition(landscape: Landscape, branch: Branch, marks: Landmarks) -> T
     crosses = marks.roots[1] < 1
     complete = branch.resolved & agrees & (crosses | ~branch.starts_unstable)
     found = xp.isfinite(values.alpha_c + values.jump) & (marks.whole | branch.starts_unstable)
+    in_doubt = lacks_alpha_s = xp.zeros_like(found)
+    if isinstance(landscape, FiniteTemperature) and marks.remainder is not None:
+        in_doubt, harmless = _at_finite_temperature(landscape, branch, marks, values.alpha_c)
+        harmless &= error <= _AGREEMENT / values.alpha_s
+        lacks_alpha_s = harmless & ((marks.remainder.earliest * values.alpha_s > 1) | (marks.roots[0] >= branch.sound))
+        complete = xp.where(branch.sound < 1, harmless & ~lacks_alpha_s, complete)
+        known, found = xp.ones_like(known), found | harmless
     if landscape.mismatch is not None:
         never = xp.isinf(values.alpha_c) & marks.whole
         complete = xp.where(never, branch.resolved & xp.isinf(values.alpha_d), complete)
         # The branch has to be a minimum in S and C too, where it takes over.
         z_c = xp.minimum(marks.roots[1], 1 - _INSIDE)
-        complete &= never | (branch.fields(nodes.FIRM, z_c) > 0.5)
+        firm = branch.fields(nodes.FIRM, z_c) > 0.5
+        complete, lacks_alpha_s = complete & (never | firm), lacks_alpha_s & firm
         found |= never
     status = grade(
         valid=landscape.table.valid,
@@ -166,21 +194,31 @@ def find_transition(landscape: Landscape, branch: Branch, marks: Landmarks) -> T
     usable = is_usable(status)
     happens, blank = specializes & usable & (values.alpha_c < np.inf), blank_unless(usable)
     return Transition(
-        alpha_s=values.alpha_s * blank,
+        alpha_s=values.alpha_s * blank_unless(usable & ~lacks_alpha_s),
         alpha_c=values.alpha_c * blank,
         alpha_d=values.alpha_d * blank_unless(usable & known),
         jump=values.jump * blank,
         order=classify(happens, *values),
         n_transitions=happens
         * count_transitions([(landscape, branch)], marks.roots[1], values.alpha_c),
-        replica_symmetry_in_doubt=_in_doubt(landscape, values.alpha_c, happens),
+        replica_symmetry_in_doubt=in_doubt & happens,
         status=status,
     )
 
 
-def _in_doubt(landscape: Landscape, alpha_c: Array, happens: Array) -> Array:
-    """Whether q has left zero by the time Δ does."""
-    if landscape.beta is None:
-        return namespace(happens).zeros_like(happens)
-    found = best_unspecialized(landscape, (alpha_c, 1.0), landscape.start_count * happens, None)
-    return happens & landscape.in_doubt(found.x)
+def lacks_only_alpha_s(transition: Transition) -> Array:
+    """Whether a metastable state beyond the table is all that is wrong, so that α_c is right."""
+    return is_usable(transition.status) & namespace(transition).isnan(transition.alpha_s)
+
+
+def _at_finite_temperature(
+    landscape: FiniteTemperature, branch: Branch, marks: Landmarks, alpha_c: Array
+) -> tuple[Array, Array]:
+    """Whether q has left zero by α_c, and whether a table that ends early holds the equilibrium."""
+    assert marks.remainder is not None
+    happens = landscape.specializes & landscape.table.valid & namespace(alpha_c).isfinite(alpha_c)
+    rival = best_unspecialized(landscape, (alpha_c, 1.0), landscape.start_count * happens, None).x
+    early = happens & (branch.sound < 1) & (marks.roots[1] < branch.sound)
+    # |Δ| only grows with α, so a smaller one that loses at α_c is never the equilibrium.
+    loses = lies_above(landscape, marks.remainder.gaps, alpha_c, rival, early)
+    return landscape.in_doubt(rival), early & loses & landscape.table.accurate

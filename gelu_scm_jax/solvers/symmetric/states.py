@@ -14,6 +14,7 @@ from gelu_scm_jax.results.status import Status, grade, is_usable
 from gelu_scm_jax.solvers.symmetric import nodes
 from gelu_scm_jax.solvers.symmetric.branch import Branch, read
 from gelu_scm_jax.solvers.symmetric.landscape import Landscape, Point
+from gelu_scm_jax.solvers.symmetric.onset import lacks_only_alpha_s
 from gelu_scm_jax.solvers.symmetric.unspecialized import best_unspecialized, keep_lowest
 from gelu_scm_jax.theory.symmetric import times_width
 
@@ -51,8 +52,11 @@ def choose_pieces(branch: Branch, transition: Transition, name: str) -> Choice:
     # A table that ends on an unstable piece still holds the stable one before it.
     enough = (branch.reach == 1) | ((name == "specialized") & branch.starts_unstable)
     trusted = (branch.resolved & enough) | (name == "unspecialized")
+    if name == "specialized":
+        trusted |= transition.status == Status.OK
     if name == "equilibrium":
-        threshold, trusted = transition.alpha_c, transition.status == Status.OK
+        threshold = transition.alpha_c
+        trusted = (transition.status == Status.OK) | lacks_only_alpha_s(transition)
     # Stable and unstable pieces alternate, and the antispecialized state may be either.
     first, stride = int(name == "barrier"), 1 if name == "antispecialized" else 2
     return Choice(
@@ -131,12 +135,15 @@ def _on_piece(
     return Located(x, found, stable, rough, ~within(_AT_FOLD))
 
 
+def is_too_cold(landscape: Landscape, alpha: Array) -> Array:
+    table, regular = landscape.table, (landscape.side > 0) & (landscape.mismatch is None)
+    coldest = namespace(landscape).where(regular, _COLDEST, _COLDEST_BELOW_ZERO)
+    return alpha * (table.a1 + table.nonlinear_variance) > coldest
+
+
 def describe(landscape: Landscape, choice: Choice, alpha: Array, located: Located) -> State:
-    xp, table, broken = namespace(landscape, alpha), landscape.table, alpha >= choice.threshold
-    coldest = xp.where(
-        (landscape.side > 0) & (landscape.mismatch is None), _COLDEST, _COLDEST_BELOW_ZERO
-    )
-    too_cold = broken & (alpha * (table.a1 + table.nonlinear_variance) > coldest)
+    table, broken = landscape.table, alpha >= choice.threshold
+    too_cold = broken & is_too_cold(landscape, alpha)
     status = grade(
         valid=_valid(landscape, alpha),
         found=located.found,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -20,6 +21,8 @@ Sketch = Float[Array, "2 power *batch"]
 _SKETCH_NODES = 20
 # Free energies that differ by less than this share are tied.
 _TIE = 1e-15
+# On this many points NumPy spends its time on calls, so all starts are taken at once.
+_FEW = 512
 
 
 def sketch_unspecialized(landscape: Landscape) -> Sketch | None:
@@ -52,11 +55,22 @@ def best_unspecialized(
     """The state at Δ = 0 that the first `starts` guesses find, at each of the weights."""
     alpha = namespace(weights).asarray(weights[0] / weights[1])
 
-    def attempt(index: Array | int) -> tuple[Solution, Point, Array]:
+    def from_start(alpha: Array, index: Array | int) -> Solution:
         start = landscape.unspecialized_start(alpha, index)
         if sketch is not None:
             start = _corrected(landscape, alpha, start, sketch)
-        found = relax(landscape, start, weights, index < starts)
+        return relax(landscape, start, weights, index < starts)
+
+    together = None
+    if namespace(landscape, alpha, starts) is np and 0 < alpha.size <= _FEW and np.max(starts) > 1:
+        indices = leading(np.arange(np.max(starts)), alpha)
+        together = from_start(alpha + 0.0 * indices, indices)
+
+    def attempt(index: Array | int) -> tuple[Solution, Point, Array]:
+        if together is None:
+            found = from_start(alpha, index)
+        else:
+            found = jax.tree.map(lambda leaf: leaf[index], together)
         return found, found.x, found.converged
 
     ones = namespace(landscape, alpha).ones_like(alpha)
