@@ -133,7 +133,16 @@ def judge(case: Case, scans: Sequence[bool]) -> Counter[str]:
         state = scm.State(**{name: np.asarray(value) for name, value in vars(state).items()})
         differ = [scanned_status(case, compiled=each) != state.status for each in scans]
     ok, right = state.status == scm.Status.OK, is_right(case, state)
-    flags = [True, ~ok.any(), ok | True, ok & right, ~ok, ~ok & right, ok & ~right, np.any(differ, axis=0)]
+    flags = [
+        True,
+        ~ok.any(),
+        ok | True,
+        ok & right,
+        ~ok,
+        ~ok & right,
+        ok & ~right,
+        np.any(differ, axis=0),
+    ]
     return Counter({row: int(np.sum(flag)) for row, flag in zip(ROWS, flags, strict=True)})
 
 

@@ -175,7 +175,9 @@ def find_transition(landscape: Landscape, branch: Branch, marks: Landmarks) -> T
     if isinstance(landscape, FiniteTemperature) and marks.remainder is not None:
         in_doubt, harmless = _at_finite_temperature(landscape, branch, marks, values.alpha_c)
         harmless &= error <= _AGREEMENT / values.alpha_s
-        lacks_alpha_s = harmless & ((marks.remainder.earliest * values.alpha_s > 1) | (marks.roots[0] >= branch.sound))
+        lacks_alpha_s = harmless & (
+            (marks.remainder.earliest * values.alpha_s > 1) | (marks.roots[0] >= branch.sound)
+        )
         complete = xp.where(branch.sound < 1, harmless & ~lacks_alpha_s, complete)
         known, found = xp.ones_like(known), found | harmless
     if landscape.mismatch is not None:
