@@ -87,13 +87,13 @@ def test_alpha_d_beyond_the_table_is_that_of_the_state_with_q_above_zero():
         return scm.transition(scm.Committee(g, math.inf, beta=beta, noise_variance=noise))
 
     with pytest.warns(scm.ResultWarning, match="turns back"):
-        g = scm.hermite([0, 1, 0.3, 0, 0, 1])
+        g = scm.hermite([0, 1, 0.1, 0, 0, 1])
         scm.alpha_of_delta(scm.Committee(g, math.inf, beta=beta, noise_variance=noise), 0.01)
-    assert found(0.3).status == scm.Status.OK
-    assert found(0.3).alpha_d == pytest.approx(float(alpha_d(0.3)), rel=1e-10, abs=0)
+    assert found(0.1).status == scm.Status.OK
+    assert found(0.1).alpha_d == pytest.approx(float(alpha_d(0.1)), rel=1e-10, abs=0)
     with mpmath.workdps(30):
-        slope = (alpha_d(mpmath.mpf(0.3) + 1e-9) - alpha_d(mpmath.mpf(0.3) - 1e-9)) / 2e-9
-    assert jax.grad(lambda g2: found(g2).alpha_d)(0.3) == pytest.approx(
+        slope = (alpha_d(mpmath.mpf(0.1) + 1e-9) - alpha_d(mpmath.mpf(0.1) - 1e-9)) / 2e-9
+    assert jax.grad(lambda g2: found(g2).alpha_d)(0.1) == pytest.approx(
         float(slope), rel=1e-8, abs=0
     )
 
