@@ -227,29 +227,27 @@ def differences(function, x):
     return np.transpose([(function(x + step) - function(x - step)) / 2e-5 for step in steps])
 
 
-def test_gradients_in_both_activations():
-    def alpha_c(x):
-        return scm.transition(scm.Committee(scm.gelu(x[0]), 5, teacher=scm.gelu(x[1]))).alpha_c
+def test_gradients_of_the_error_in_two_gates():
+    def eps_g(x):
+        model = scm.Committee(scm.gelu(x[0]), 5, teacher=scm.gelu(x[1]))
+        return scm.generalization_error(model, 0.95, 0.01, 0.02)
 
     x = np.array([1.0, 2.0])
-    np.testing.assert_allclose(jax.grad(alpha_c)(x), differences(alpha_c, x), rtol=1e-6, atol=0)
+    np.testing.assert_allclose(jax.grad(eps_g)(x), differences(eps_g, x), rtol=1e-6, atol=0)
 
 
-def moved(x):
-    return pair(OURS, jnp.asarray(THEIRS).at[1].set(x[0]).at[3].set(x[1]), 4)
-
-
-def test_gradients_at_negative_delta():
+def test_gradients_in_both_activations_at_negative_delta():
     def alpha_c(x):
-        return scm.transition(moved(x)).alpha_c
+        return scm.transition(pair(x[:5], x[5:], 4)).alpha_c
 
-    x = np.array([0.7, 0.3])
-    np.testing.assert_allclose(jax.grad(alpha_c)(x), differences(alpha_c, x), rtol=1e-6, atol=0)
+    x = np.append(OURS, THEIRS)
+    np.testing.assert_allclose(jax.grad(alpha_c)(x), differences(alpha_c, x), rtol=1e-6, atol=1e-7)
 
 
 def test_a_traced_model_finds_the_side_of_its_equilibrium():
     def delta(x):
-        return scm.solve(moved(x), 60.0).delta
+        h = jnp.asarray(THEIRS).at[1].set(x[0]).at[3].set(x[1])
+        return scm.solve(pair(OURS, h, 4), 60.0).delta
 
     points = np.array([[0.7, 0.3], [-0.7, 0.3], [0.7, -0.3]])
     expected = [delta(x) for x in points]
