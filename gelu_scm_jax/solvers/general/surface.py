@@ -185,26 +185,25 @@ def _derivatives(
     layout: Layout, problem: Problem, alpha: Array, vector: Array, direction: Array
 ) -> Array:
     """What an Evaluation holds, with the energy's Hessian times `direction`, in one array."""
-    student = layout.student(vector)
-    if {"output_weights", "offset"} & set(layout.learn):
-        seen = _seen(problem, layout, alpha, student)
-        best = with_best_readout(
-            problem, layout.learn, seen, matrix.averages(problem, seen, with_means=True)
-        )
-        student = student.replaced(output_weights=best.output_weights, offset=best.offset)
-        vector = layout.vector(student)
 
-    def energy(vector: Array) -> tuple[Array, tuple[Estimate, Array]]:
-        seen = _seen(problem, layout, alpha, layout.student(vector))
+    def energy(vector: Array) -> tuple[Array, tuple[Array, Estimate, Array]]:
+        student = layout.student(vector)
+        seen = _seen(problem, layout, alpha, student)
         averages = matrix.averages(problem, seen, with_means=True)
+        if {"output_weights", "offset"} & set(layout.learn):
+            # The second layer takes its best values, and stays a variable of its own.
+            best = layout.vector(with_best_readout(problem, layout.learn, student, averages))
+            vector = jax.lax.stop_gradient(best) + (vector - jax.lax.stop_gradient(vector))
+            seen = _seen(problem, layout, alpha, layout.student(vector))
         eps_g = matrix.error(problem, seen, averages)
-        return _examples(layout, alpha) * eps_g.value, (eps_g, covariances(problem, seen, averages))
+        terms = covariances(problem, seen, averages)
+        return _examples(layout, alpha) * eps_g.value, (vector, eps_g, terms)
 
     def disorder(vector: Array) -> Array:
         student = layout.student(vector)
         return matrix.entropy(problem, student) - matrix.weight_decay(problem, student)
 
-    slope, curvature, (eps_g, terms) = jax.jvp(
+    slope, curvature, (vector, eps_g, terms) = jax.jvp(
         jax.grad(energy, has_aux=True), (vector,), (direction,), has_aux=True
     )
     entropy, push = jax.value_and_grad(disorder)(vector)
