@@ -95,7 +95,8 @@ def differences(function, x, step):
 
 @pytest.fixture(scope="module")
 def points():
-    return scm.search(EVERYTHING, 30, starts=16, keep_path=True)
+    start = scm.Student(np.diag([0.8, 1.0]), np.eye(2), biases=D)
+    return scm.search(EVERYTHING, 30, start=start, keep_path=True)
 
 
 def test_a_student_that_learns_everything_is_a_minimum_in_every_direction(points):
