@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from kernels.quadrature import reference_kernel
+from quadrature import reference_kernel
 from scipy.interpolate import CubicSpline
 
 import gelu_scm_jax as scm

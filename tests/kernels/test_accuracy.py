@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from kernels.quadrature import graded, reference_derivatives, reference_kernel
 from oracles import status_of
+from quadrature import graded, reference_derivatives, reference_kernel
 
 import gelu_scm_jax as scm
 from gelu_scm_jax.kernels import tabulate

@@ -7,8 +7,8 @@ import jax
 import mpmath
 import numpy as np
 import pytest
-from kernels.quadrature import graded, reference_kernel
 from oracles import status_of
+from quadrature import graded, reference_kernel
 from scipy.special import erf, ndtr
 
 import gelu_scm_jax as scm

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import mpmath
 import numpy as np
 import pytest
-from kernels.quadrature import graded, reference_pair
 from numpy.polynomial.hermite_e import hermeval
+from quadrature import graded, reference_pair
 from scipy.special import erf, expit, ndtr
 
 import gelu_scm_jax as scm
