@@ -10,6 +10,9 @@ from gelu_scm_jax.solvers.symmetric.onset import Survey, lacks_only_alpha_s
 from gelu_scm_jax.solvers.symmetric.states import is_too_cold
 from gelu_scm_jax.support.errors import INACCURACY_ADVICE
 
+# In units of 1/k̃(1). From here on the panels run out, or rounding exceeds their tolerance.
+_HUGE_BETA = 1e6
+
 
 @np.errstate(all="ignore")
 def cause_of_doubt(sides: list[tuple[Landscape, Survey]], alpha: Array | None = None) -> str:
@@ -20,6 +23,9 @@ def cause_of_doubt(sides: list[tuple[Landscape, Survey]], alpha: Array | None = 
         return f"the kernel may be off by {error:.1e}; {INACCURACY_ADVICE}"
     if alpha is not None and any(is_too_cold(landscape, alpha) for landscape, _ in sides):
         return f"alpha = {alpha:g} is so large that the state is lost in rounding"
+    beta = sides[0][0].beta
+    if beta is not None and beta * table.nonlinear_variance > _HUGE_BETA:
+        return f"beta = {beta:g} is so large that the branch is lost in rounding"
     for landscape, (branch, _, transition) in sides:
         if 0 < branch.sound < 1:
             end = read(branch.fields, branch.sound, branch.fields.panel(branch.sound))[0]

@@ -101,11 +101,10 @@ def _values(landscape: Landscape, marks: Landmarks) -> tuple[Critical, Array]:
     crossing, bifurcation = (Point(*(each[i] for each in x)) for i in (1, 2))
     reached = marks.whole
     if isinstance(landscape, FiniteTemperature) and marks.remainder is not None:
-        beyond = moving_onset(landscape, marks.remainder.onset_spread)
-        bifurcation, reached = (
-            choose(reached, bifurcation, beyond),
-            reached | landscape.is_quadratic,
-        )
+        # Unless q has left zero it is exactly 0 there, which the table has only to β × rounding.
+        direct = moving_onset(landscape, marks.remainder.onset_spread)
+        bifurcation = choose(reached & landscape.q_leaves_first, bifurcation, direct)
+        reached = reached | landscape.is_quadratic
     onset = inverse_alpha_d(landscape, bifurcation, reached)
     # Measured from α_d, which is known to more digits, the three keep their order.
     ordered = xp.maximum(inverse_alpha - inverse_alpha[2], 0.0) + onset
