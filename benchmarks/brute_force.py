@@ -149,8 +149,11 @@ def _starts(problem: Problem, terms: Function, alpha: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def equilibrium(problem: Problem, alpha: np.ndarray) -> Equilibrium:
-    """The global minimum of βf/K at each α, for K ≥ 2. At β > 0, of its maximum over q."""
+def equilibrium(problem: Problem, alpha: np.ndarray, *, settle: bool = False) -> Equilibrium:
+    """The global minimum of βf/K at each α, for K ≥ 2. At β > 0, of its maximum over q.
+
+    At large K, rounding in βf can stop a descent early. `settle` adds steps that use slopes alone.
+    """
     form = _replica if problem.beta else _finite if math.inf > problem.K else _wide
     terms = partial(form, problem)
     starts = _starts(problem, terms, alpha)
@@ -164,4 +167,7 @@ def equilibrium(problem: Problem, alpha: np.ndarray) -> Equilibrium:
         is_maximum = (heights >= top - 1e-10 * (1 + abs(top))) & (x[..., 1] > -1e-9)
         heights = np.where(is_maximum, heights, np.nan)
     best = np.arange(len(alpha)), np.nan_to_num(heights, nan=np.inf).argmin(axis=1)
-    return Equilibrium(heights[best], *terms(*x[best].T)[2:])
+    x = x[best]
+    if settle:
+        x = _polish(terms, alpha, x, downhill=False)
+    return Equilibrium(_height(terms, alpha, x), *terms(*x.T)[2:])

@@ -17,7 +17,7 @@ from unittest import mock
 
 import jax.numpy as jnp
 import numpy as np
-from brute_force import Kernel, Problem, equilibrium, leaky_relu_kernel, series_kernel
+from brute_force import Equilibrium, Kernel, Problem, equilibrium, leaky_relu_kernel, series_kernel
 from scipy.special import factorial
 
 import gelu_scm_jax as scm
@@ -103,7 +103,13 @@ def random_case(rng: np.random.Generator, alphas: int, *, hot: bool) -> Case:
 
 
 def is_right(case: Case, state: scm.State) -> np.ndarray:
-    best = equilibrium(case.problem, case.alpha)
+    right = agrees(case, state, equilibrium(case.problem, case.alpha))
+    if not right.all():
+        right |= agrees(case, state, equilibrium(case.problem, case.alpha, settle=True))
+    return right
+
+
+def agrees(case: Case, state: scm.State, best: Equilibrium) -> np.ndarray:
     # The plain formulas subtract numbers of the size of the variance.
     rounding = 1e-14 * sum(k.linear + k.reduced(1.0) for k in case.problem[:3:2])
     heights = best.free_energy_per_unit

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
 from gelu_scm_jax.cli.models import Parts, with_model_options
@@ -54,7 +55,9 @@ def run(
     parts: Parts,
 ) -> None:
     """Compute every branch over α. Without --out or --json, print the states that exist."""
-    model = Committee(spec, options.parse_width(K), M, beta, noise_variance, method=method, **parts)
+    model = Committee(
+        activation(spec), options.parse_width(K), M, beta, noise_variance, method=method, **parts
+    )
     grid = options.parse_grid("alpha", alpha)
     out, plot = check_outputs(out, plot, overwrite)
     curve = learning_curve(model, grid, key=seed)

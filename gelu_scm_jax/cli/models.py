@@ -73,7 +73,7 @@ def _parts(
     ] = None,
 ) -> Parts:
     if teacher_file is None and teacher and Path(teacher.strip()).suffix.lower() in _READERS:
-        teacher, teacher_file = None, Path(teacher.strip())
+        teacher_file, teacher = Path(teacher.strip()), None
     given = {
         "g": teacher,
         "overlaps": _numbers("--teacher-overlaps", teacher_overlaps),

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
 from gelu_scm_jax.cli.models import Parts, with_model_options
@@ -47,7 +48,12 @@ def run(
 ) -> None:
     """Find the minima of the full free energy, with no symmetry assumed."""
     model = Committee(
-        spec, options.parse_width(K), M, noise_variance=noise_variance, method=method, **parts
+        activation(spec),
+        options.parse_width(K),
+        M,
+        noise_variance=noise_variance,
+        method=method,
+        **parts,
     )
     out, plot = check_outputs(out, plot, overwrite)
     points = search(model, alpha, seed, starts=starts, saddles=saddles)

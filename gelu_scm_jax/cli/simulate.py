@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.files import check_outputs, write_outputs
 from gelu_scm_jax.cli.models import Parts, with_model_options
@@ -58,7 +59,7 @@ def run(
 
     Each finished α is kept until the end, so the same command goes on after an interruption.
     """
-    model = Committee(spec, options.parse_width(K), M, beta, noise_variance, **parts)
+    model = Committee(activation(spec), options.parse_width(K), M, beta, noise_variance, **parts)
     alphas = options.parse_grid("alpha", alpha)
     out, plot = check_outputs(out, plot, overwrite)
     settings: dict[str, Any] = {

@@ -25,7 +25,8 @@ def run(
 ) -> None:
     """Print a Markdown table of transitions, one row for each activation and K."""
     widths = options.parse_widths(K)
-    rule, students = Teacher(teacher), map(activation, specs or BUILTINS)
+    rule = Teacher(None if teacher is None else activation(teacher))
+    students = map(activation, specs or BUILTINS)
     models = [Committee(g, width, teacher=rule) for g in students for width in widths]
     onsets = map(transition, models)
     rows = [

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import typer
 
+from gelu_scm_jax.activations import activation
 from gelu_scm_jax.cli import options
 from gelu_scm_jax.cli.models import Parts, with_model_options
 from gelu_scm_jax.cli.output import model_fields, plain, print_json, print_table
@@ -39,7 +40,9 @@ def run(
     parts: Parts,
 ) -> None:
     """Print α_s, α_c, α_d, the jump and the order of the specialization transition."""
-    model = Committee(spec, options.parse_width(K), M, beta, noise_variance, method=method, **parts)
+    model = Committee(
+        activation(spec), options.parse_width(K), M, beta, noise_variance, method=method, **parts
+    )
     fields: dict[str, Any] = vars(jax.device_get(transition(model)))
     series = leading_coefficients(kernel_table(model))
     if json:

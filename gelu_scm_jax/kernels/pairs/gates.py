@@ -114,8 +114,8 @@ def gate_averages(
             for one, other in ((x, y), (y, x))
         ]
     else:
-        steps = step_product(x.h, y.h, r, root)
-        first, second, density = step_slopes(x.h, y.h, r, root)
+        steps = jnp.asarray(step_product(x.h, y.h, r, root))
+        first, second, density = map(jnp.asarray, step_slopes(x.h, y.h, r, root))
         edges = [_edge(x, y, c) * first, _edge(y, x, c) * second]
         mixed = [
             one.linear * (one.b * other.gated + c * other.gated_slope)

@@ -29,7 +29,7 @@ def mean_derivatives(g: Polynomial, q: Array, b: Array | None) -> tuple[Array, A
     coefficients, mean = g.g.coefficients, 0.0 if b is None else b
     count, one = len(coefficients), jnp.ones_like(q + mean)
 
-    def step(last: Any, k: Any) -> tuple[tuple[Array, Array], Array]:
+    def step(last: Any, k: Any) -> tuple[Any, Array]:
         following = (mean * last[1] + (q - 1) * k[0] * last[0]) / k[1]
         return (last[1], following), last[1]
 

@@ -145,7 +145,8 @@ def _on_edges(
 
     order = both.order
     total = jnp.zeros((2, order, order, order, order + 1 + order**2))
-    return for_loop(jnp, rough.sum(), add_edge, (rough, total))[1]
+    start: tuple[Array, Array] = rough, total
+    return for_loop(jnp, rough.sum(), add_edge, start)[1]
 
 
 def pair_derivatives(

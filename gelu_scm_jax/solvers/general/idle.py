@@ -23,8 +23,8 @@ def idle_units(surface: Surface, point: Evaluation) -> list[int]:
     student = surface.layout.student(point.vector / point.scale)
     overlaps = np.hstack([student.R, student.Q * (1 - np.eye(len(student.Q)))])
     return [
-        int(unit)
-        for unit in np.flatnonzero(np.abs(overlaps).max(axis=1) < _UNCORRELATED)
+        unit
+        for unit in np.flatnonzero(np.abs(overlaps).max(axis=1) < _UNCORRELATED).tolist()
         # An uncorrelated unit may still be there for its mean.
         if all(is_level(point, with_bias(surface, point, [unit], b)) for b in (-0.5, 1.0))
     ]

@@ -45,12 +45,12 @@ def remainder_of(landscape: FiniteTemperature, end: Array) -> Remainder:
 
     def search(*_: object) -> Remainder:
         excess = _first_maximum(landscape, gaps)
-        x, inverse_alpha, _ = landscape.balanced(gaps, excess)
+        x, inverse_alpha = landscape.balanced(gaps, excess)[:2]
         spread = xp.where(landscape.q_leaves_first, x.spread[-1], 1.0)
         return Remainder(gaps[:-1], inverse_alpha[:-1].max(axis=0), spread)
 
     nothing = Remainder(gaps[:-1], xp.zeros_like(end), xp.ones_like(end))
-    return for_loop(xp, (end < 1).any(), search, nothing)
+    return for_loop(xp, xp.any(end < 1), search, nothing)
 
 
 def _trial(gaps: Array, index: Array) -> Array:
@@ -89,7 +89,7 @@ def lies_above(
         lowest = landscape.height(rival, (alpha, 1.0))
         return (heights.max(axis=0) >= lowest - _SAME_HEIGHT * abs(lowest)).all(axis=0)
 
-    return for_loop(xp, wanted.any(), compare, wanted & False)
+    return for_loop(xp, xp.any(wanted), compare, wanted & False)
 
 
 def moving_onset(landscape: FiniteTemperature, spread: Array) -> Point:
