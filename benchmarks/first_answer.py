@@ -18,6 +18,10 @@ ROUNDS = 5
 GRID = "scm.scan('gelu', {'gamma': np.geomspace(0.1, 10, 100)}, progress=False, "
 JOBS = {
     "transition, GELU": "float(scm.transition(scm.Committee(scm.gelu(), 5)).alpha_c)",
+    "transition, a table of 10⁴ points": (
+        "x = np.linspace(-8, 8, 10**4)\n"
+        "float(scm.transition(scm.Committee(scm.tabulated(x, x / (1 + np.exp(-x))), 5)).alpha_c)"
+    ),
     "learning_curve, mish, 150 α": (
         "scm.learning_curve(scm.Committee(jax.nn.mish, 5), np.linspace(1, 30, 150))"
     ),

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import zlib
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from gelu_scm_jax.support.errors import InputError
 _MAX_CHARACTERS = 10**7
 _SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"[-+]?(\d+\.?|\d*[.,]\d+)(e[-+]?\d+)?")
+_NUMBER_LIKE = re.compile(r"\W*\d[\W\de]*")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 # The filled cells of each row, by its number in the file.
@@ -39,15 +41,20 @@ def read_rows(path: Path, *, points: bool = False) -> tuple[list[str], list[list
 def _parsed(text: str, points: bool) -> tuple[list[str], list[list[float]]]:
     if len(text) >= _MAX_CHARACTERS:
         raise ValueError(f"it has more than {_MAX_CHARACTERS:,} characters")
-    lines = text.lower().replace("−", "-").splitlines()
+    lines = unicodedata.normalize("NFKC", text).lower().replace("−", "-").splitlines()
     readings = (_rows(lines, separator) for separator in _SEPARATORS)
     rows = max(readings, key=lambda rows: sum(len(c) > 1 and _is_numeric(c) for c in rows.values()))
     first = next((n for n, cells in rows.items() if _starts_data(cells)), None)
     if first is None:
         what = "two numbers, x and y" if points else "numbers"
         raise ValueError(f"it has no rows of {what}; save it as CSV in UTF-8")
-    header = next((cells for number, cells in reversed(rows.items()) if number < first), [])
-    width = 2 if points else len(rows[first])
+    width, header = 2 if points else len(rows[first]), []
+    for number in reversed([number for number in rows if number < first]):
+        # A first row with a bad value must not pass for a header.
+        if len(rows[number]) != width or not any(map(_NUMBER_LIKE.fullmatch, rows[number])):
+            header = rows[number]
+            break
+        first = number
     rows = {number: cells for number, cells in rows.items() if number >= first}
     for number, cells in rows.items():
         if len(cells) != width or not _is_numeric(cells):
@@ -73,7 +80,6 @@ def _is_numeric(cells: list[str]) -> bool:
 
 
 def _starts_data(cells: list[str]) -> bool:
-    """A first point with a bad value must not pass for a header."""
     return cells[0].lstrip("+-") in ("nan", "inf", "#n/a") or _is_numeric(cells[:1])
 
 

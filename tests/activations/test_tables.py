@@ -136,3 +136,11 @@ def test_the_command_line_reads_a_table(command):
     np.savetxt("relu.csv", [[-1, 0], [0, 0], [1, 1]], delimiter=",")
     fields = json.loads(command("transition relu.csv:kind=linear -K inf --json")[1])
     assert fields["alpha_d"] == pytest.approx(2 * math.pi, rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize("first", ["n/a,-0.2", "#DIV/0!,-0.2", "(2.5),(0.2)", "2.5-,0.2-"])
+def test_a_bad_first_row_does_not_pass_for_a_header(tmp_path, first):
+    path = tmp_path / "table.csv"
+    path.write_text(f"x,y\n{first}\n0,0\n1,1\n2,3\n3,4\n")
+    with pytest.raises(scm.InputError, match="row 2 must hold two finite numbers"):
+        scm.activation(str(path))
