@@ -7,6 +7,7 @@ import ast
 import math
 import operator
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, reduce
@@ -96,7 +97,9 @@ def from_formula(text: str, settings: Mapping[str, Any], varied: Iterable[str] =
     called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
     named = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
     used = sorted({node.id[1:] for node in named if id(node) not in called} - {"x"})
-    given = {str(name).strip().lower() for name in (*settings, *varied)}
+    settings = {_plain(name): value for name, value in settings.items()}
+    given = {*settings, *map(_plain, varied)}
+    _require_one_spelling(text, given)
     _term(tree, tuple(given), text)
     if "x" not in names_in(text):
         raise InputError(f"The formula {text!r} must depend on x.")
@@ -108,6 +111,20 @@ def from_formula(text: str, settings: Mapping[str, Any], varied: Iterable[str] =
     fn = Expression(canonical, tuple(name for name in used if name in given))
     formula = Formula(canonical, fn, builtin=True)
     return Activation(formula, dict.fromkeys(fn.parameters, 1.0)).replace(settings)
+
+
+def _plain(name: object) -> str:
+    """As Python's parser reads it, to which ϵ is ε."""
+    return unicodedata.normalize("NFKC", str(name)).strip().lower()
+
+
+def _require_one_spelling(text: str, parameters: set[str]) -> None:
+    """In A*tanh(a*x), two parameters are meant."""
+    spellings: dict[str, str] = {}
+    for _, word, _ in _TOKEN.findall(text):
+        if _plain(word) in parameters and spellings.setdefault(_plain(word), word) != word:
+            other = spellings[_plain(word)]
+            _refuse(text, f"letter case is ignored, so {other} and {word} need distinct names")
 
 
 def _tokens(text: str) -> list[tuple[str, str, str]]:

@@ -15,7 +15,10 @@ from gelu_scm_jax.support.errors import InputError, first_line
 from gelu_scm_jax.support.tracing import is_traced
 
 # As far as kernels reach, and less than 1e-3 apart where the Gaussian has its weight.
-_WITNESSES = 14 * np.sinh(np.linspace(-3, 3, 2**14)) / np.sinh(3)
+_REACH = 14
+_WITNESSES = _REACH * np.sinh(np.linspace(-3, 3, 2**14)) / np.sinh(3)
+# Large variances reach further.
+_FAR_WITNESSES = np.outer([-1, 1], np.geomspace(_REACH, 1e6, 100)[1:]).ravel()
 _MOST_REMEMBERED = 4096
 
 
@@ -40,7 +43,8 @@ class Host:
 
     def digest(self, arguments: dict[str, Any]) -> str:
         """Of the function's values, which are all that can be known of it."""
-        return hashlib.sha256(self._values(_WITNESSES, arguments).tobytes()).hexdigest()
+        parts = (self._values(x, arguments).tobytes() for x in (_WITNESSES, _FAR_WITNESSES))
+        return hashlib.sha256(b"".join(parts)).hexdigest()
 
     def version(self, arguments: dict[str, Any]) -> str:
         """Changes when the same arguments give other values, and not with the arguments."""
@@ -54,7 +58,7 @@ class Host:
         # Copies, since NumPy code often works in place.
         fn = partial(self.__wrapped__, **{name: _plain(v) for name, v in arguments.items()})
         with np.errstate(all="ignore"):
-            values = _elementwise(fn, np.array(x, float), self._name)
+            values = _where_defined(fn, np.array(x, float), self._name)
         if np.iscomplexobj(values):
             raise InputError(f"{self._name} returns complex numbers; an activation must be real.")
         if values.shape != x.shape or values.dtype.kind not in "fiub":
@@ -79,6 +83,23 @@ def _plain(value: Any) -> Any:
     if is_option(value):
         return value
     return np.array(value) if np.ndim(value) else float(value)
+
+
+def _where_defined(fn: Callable[[Any], Any], x: np.ndarray, name: str) -> np.ndarray:
+    """Far out fn may overflow or leave its range, and is NaN there."""
+    far = np.abs(x) > _REACH
+    try:
+        return _elementwise(fn, x, name)
+    except InputError:
+        if not far.any():
+            raise
+    values = np.full(x.shape, np.nan)
+    if not far.all():
+        values[~far] = _elementwise(fn, x[~far], name)
+    for index in np.flatnonzero(far):
+        with suppress(InputError):
+            values[index] = _elementwise(fn, x[index : index + 1], name)[0]
+    return values
 
 
 def _elementwise(fn: Callable[[Any], Any], x: np.ndarray, name: str) -> np.ndarray:

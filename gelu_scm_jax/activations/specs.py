@@ -1,5 +1,6 @@
 """Spec strings: `gelu:gamma=1,mu=0.5`, `jax.nn.mish`, `mix(gelu;erf)`, formulas and files."""
 
+import importlib.util
 import inspect
 import itertools
 import json
@@ -27,6 +28,9 @@ from gelu_scm_jax.support.number_files import read_points
 ActivationLike = Activation | str | Callable[..., Any]
 MAX_LENGTH = 10**5
 _DOTTED = re.compile(r"[^\W\d]\w*(\.\w+)+")
+# JSON wants a digit on both sides of the point, in .5 and in 1.
+_BARE_POINT = re.compile(r"(?<=\d\.)(?!\d)|(?<![\w.])(?=\.\d)")
+_ALIASES = {"np": "numpy", "jnp": "jax.numpy"}
 _TABLE_FILE = re.compile(r"(?i)([^;]+\.(?:csv|tsv|txt|dat)(?:\.gz)?)\s*(?::([^;()]*))?")
 
 
@@ -53,10 +57,16 @@ def mix(g1: ActivationLike, g2: ActivationLike, weight: ArrayLike = 0.5) -> Acti
 
 
 def varied_activation(spec: ActivationLike, names: Iterable[str]) -> Activation:
-    """For a scan, in which a formula's parameter needs no value if it is among these names."""
-    if not isinstance(spec, str):
+    """For a scan, in which a parameter needs no value if it is among these names."""
+    varied = [str(name).strip().lower() for name in names]
+    if isinstance(spec, str):
+        return _parsed(spec, imports=True, varied=varied)
+    if not inspect.isfunction(spec) or _makes_builtin(spec):
         return activation(spec)
-    return _parsed(spec, imports=True, varied=[str(name).strip().lower() for name in names])
+    required = (
+        n for n, value in keyword_defaults(spec).items() if value is inspect.Parameter.empty
+    )
+    return custom(spec, None, **{name: 1.0 for name in required if name.lower() in varied})
 
 
 def builtin_activation(spec: str) -> Activation:
@@ -96,7 +106,8 @@ def _parsed(spec: str, *, imports: bool, varied: Iterable[str] = ()) -> Activati
     if name == "hermite":
         if not settings:
             raise InputError("hermite needs its series, as in hermite:coefficients=[0,1,0.5].")
-        (_, series), *others = settings.items()
+        (key, series), *others = settings.items()
+        choose(key, ["coefficients"], "parameter of hermite")
         return hermite(series).replace(dict(others))
     if name not in BUILTINS and callable(getattr(jax.nn, name, None)):
         raise InputError(f"{head!r} is not built in; did you mean 'jax.nn.{name}'?")
@@ -148,7 +159,7 @@ def _settings(text: str, spec: str) -> dict[str, Any]:
         settings[name] = value
         if value.startswith("["):
             with suppress(ValueError):
-                settings[name] = json.loads(value)
+                settings[name] = json.loads(_BARE_POINT.sub("0", value))
     return settings
 
 
@@ -169,6 +180,8 @@ def _imported(path: str, settings: dict[str, Any]) -> Activation:
 
 def _resolve(path: str) -> Any:
     parent, _, name = path.rpartition(".")
+    if parent in _ALIASES and importlib.util.find_spec(parent) is None:
+        parent = _ALIASES[parent]
     try:
         owner = pkgutil.resolve_name(parent)
         if hasattr(owner, name):

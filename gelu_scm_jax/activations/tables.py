@@ -55,7 +55,7 @@ def named_table(name: str | None, x: Any, y: Any, kind: str) -> Activation:
     kind = choose(kind, _LEAST_POINTS, "kind of table")
     x, y = _sorted_points(x, y, kind)
     digest = hashlib.sha256(kind.encode() + x.tobytes() + y.tobytes()).hexdigest()
-    table = Table(x, _pieces(x, y, kind), digest)
+    table = _line(x, y, digest) or Table(x, _pieces(x, y, kind), digest)
     name = f"{name}:kind={kind}" if name else f"tabulated[{kind},{x.size} points,{digest[:8]}]"
     return Activation(Formula(name, table, _Knots(table), fingerprint=digest), {})
 
@@ -79,6 +79,15 @@ def _sorted_points(x: Any, y: Any, kind: str) -> tuple[np.ndarray, np.ndarray]:
     if (repeated := x[1:][np.diff(x) == 0]).size:
         raise InputError(f"x = {repeated[0]:g} is repeated in the table; give one y for each x.")
     return x, y
+
+
+def _line(x: np.ndarray, y: np.ndarray, digest: str) -> Table | None:
+    """If the points lie on one. The rounding of many pieces would pass for a nonlinear part."""
+    slope = (y[-1] - y[0]) / (x[-1] - x[0])
+    intercept, rounding = y[0] - slope * x[0], 8 * np.finfo(float).eps * np.abs(y).max()
+    if np.abs(intercept + slope * x - y).max() > rounding:
+        return None
+    return Table(np.zeros(1), np.array([[slope] * 2, [intercept] * 2]), digest)
 
 
 def _pieces(x: np.ndarray, y: np.ndarray, kind: str) -> np.ndarray:

@@ -31,11 +31,19 @@ class Fault(IntEnum):
     NO_VARIANCE = 2
     NAN = 3
     NOISE = 4
+    CROWDED = 5
 
 
 _FAULTS = {
     Fault.STEP: "jumps at x = {:.4g}; use a steep sigmoid for a step, and float64 precision",
-    Fault.NO_VARIANCE: "has no finite variance: it grows too fast or overflows near x = {:.4g}",
+    Fault.NO_VARIANCE: (
+        "has no finite variance, or none within reach: it grows too fast or overflows near "
+        "x = {:.4g}"
+    ),
+    Fault.CROWDED: (
+        "has too many kinks or wiggles to find while its parameters are traced; declare its kinks, "
+        "or use tabulated"
+    ),
     Fault.NOISE: "is noisy near x = {:.4g}, as it is in float32 precision; compute it in float64",
     Fault.NAN: "returns NaN near x = {:.4g}; it must be defined for all x",
 }

@@ -14,6 +14,7 @@ from gelu_scm_jax.kernels.features import (
     MAX_PANELS,
     PROBES,
     REACH,
+    Fault,
     Features,
     Function,
     find_features,
@@ -27,6 +28,7 @@ _AUDIT_REACH = 6.5
 _AUDIT_POINTS = 2**18
 _AUDIT_ORDER = 8
 _AUDIT_ROUNDS = 8
+_GROSS = 1e-7
 
 
 def panels_of(g: Activation) -> Features:
@@ -68,7 +70,13 @@ def _audited(g: Function, kinks: Any) -> Features:
 
 @jax.custom_jvp
 def _traced(g: Activation) -> Features:
-    return find_features(g, declared_kinks(g))
+    return _unless_crowded(find_features(g, declared_kinks(g)))
+
+
+def _unless_crowded(found: Features) -> Features:
+    """Nothing can warn under a trace, so a gross error has to show as NaN."""
+    crowded = ran_out(found) & (found.error > _GROSS * found.scale) & (found.fault == Fault.NONE)
+    return found._replace(fault=jnp.where(crowded, float(Fault.CROWDED), found.fault))
 
 
 @_traced.defjvp
@@ -76,7 +84,7 @@ def _traced(g: Activation) -> Features:
 def _traced_jvp(primals: tuple[Activation], tangents: tuple[Activation]) -> tuple[Any, Any]:
     """A derivative can have features that g lacks, as a · relu(x − 1) has at a = 0."""
     fixed = jax.lax.stop_gradient(primals[0])
-    found = find_features(fixed, declared_kinks(fixed), partial(_rate, fixed))
+    found = _unless_crowded(find_features(fixed, declared_kinks(fixed), partial(_rate, fixed)))
     edges, motion = jax.jvp(partial(follow_kinks, edges=found.edges), primals, tangents)
     return found._replace(edges=edges), jax.tree.map(jnp.zeros_like, found)._replace(edges=motion)
 

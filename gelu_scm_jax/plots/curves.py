@@ -66,11 +66,18 @@ def plot_learning_curve(
         tied = np.isclose(
             states.free_energy_per_unit, best.free_energy_per_unit, rtol=1e-12, atol=1e-14
         )
+        if "delta" in states:
+            # At K = ∞, unequal means make every βf infinite.
+            same = np.isclose(states.delta, best.delta, rtol=1e-9, atol=0)
+            tied &= np.isfinite(best.free_energy_per_unit.values) | same
         stable = states["stable" if "stable" in states else "stable_in_ansatz"].values == 1
         kinds = np.where(tied, "equilibrium", np.where(stable, "metastable", "unstable"))
         _draw_runs(ax, states, quantity, kinds, color)
     if {"specialized", "equilibrium"} & set(chosen):
         _draw_jumps(ax, best, quantity, color)
+    if np.isinf(best[quantity]).all() and "teacher_activation" in curve.attrs and not ax.lines:
+        advice = "" if quantity == "free_energy" else ": the means differ.\nLearn the offset"
+        ax.text(0.5, 0.5, f"Infinite at K = ∞{advice}.", ha="center", transform=ax.transAxes)
     if label is not None:
         ax.plot([], [], color=color, label=style.literal(label))
     if mark and "alpha_c" in curve:

@@ -51,10 +51,11 @@ def plot_free_energy_profile(model: Committee, alpha: Any, *, ax: Axes | None = 
         style: dict[str, Any] = {"marker": "o", "markersize": 5, "linestyle": "", "color": "black"}
         handles.append(Line2D([], [], markerfacecolor=face, label=name, **style))
     ax.legend(handles=handles, fontsize="small", ncols=min(len(alphas), 2))
+    teacher = "" if model.teacher.g is None else f" learning {literal(model.teacher.g.spec)}"
     ax.set(
         xlabel=label("R" if model.K == 1 else "delta"),
         ylabel=r"$[\beta f - \beta f(0)] \, / \, K$",
-        title=f"{literal(model.g.spec)}, {setting('K', model.K)}",
+        title=f"{literal(model.g.spec)}{teacher}, {setting('K', model.K)}",
     )
     return ax
 

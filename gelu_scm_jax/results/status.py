@@ -121,6 +121,6 @@ def report_tally(counted: Tally, cause: str, kind: str = "result") -> None:
     if number := counts[Status.INVALID]:
         warn(f"{some(number)} had an unusable activation or argument (status invalid, values NaN).")
     if number := counts[Status.INACCURATE]:
-        warn(f"{some(number)} may be off by more than 1e-8 (status inaccurate){why}")
+        warn(f"{some(number)} may be wrong (status inaccurate){why}")
     if in_doubt:
         warn(f"{some(in_doubt)} may break replica symmetry: q leaves zero before Δ does.")

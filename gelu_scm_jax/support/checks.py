@@ -55,6 +55,8 @@ def numbers(
             raise TypeError
         # A copy, since the caller may refill their array later.
         array = np.array(value, dtype=np.float64)
+        if isinstance(value, np.ma.MaskedArray):
+            array[np.ma.getmaskarray(value)] = np.nan
     except (TypeError, ValueError, OverflowError):
         raise InputError(
             f"{name} must be a real number or numbers, not {reprlib.repr(value)}."

@@ -13,6 +13,9 @@ _MAX_CHARACTERS = 10**7
 _SEPARATORS = "\t;,| "
 _NUMBER = re.compile(r"[-+]?(\d+\.?|\d*[.,]\d+)(e[-+]?\d+)?")
 _NUMBER_LIKE = re.compile(r"\W*\d[\W\de]*")
+_DASHES = str.maketrans("−–—‐", "----")
+# A spreadsheet's errors, such as #N/A and #DIV/0!, are no comments.
+_COMMENT = re.compile(r"(^|\s)#(?!n/a|[\w/]+[!?]).*")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 # The filled cells of each row, by its number in the file.
@@ -23,7 +26,7 @@ def read_points(path: Path) -> tuple[list[float], list[float]]:
     """The columns x and y."""
     header, rows = read_rows(path, points=True)
     x, y = map(list, zip(*rows, strict=True))
-    return (y, x) if header == ["y", "x"] else (x, y)
+    return (y, x) if header[1:] == ["x"] else (x, y)
 
 
 def read_rows(path: Path, *, points: bool = False) -> tuple[list[str], list[list[float]]]:
@@ -41,7 +44,7 @@ def read_rows(path: Path, *, points: bool = False) -> tuple[list[str], list[list
 def _parsed(text: str, points: bool) -> tuple[list[str], list[list[float]]]:
     if len(text) >= _MAX_CHARACTERS:
         raise ValueError(f"it has more than {_MAX_CHARACTERS:,} characters")
-    lines = unicodedata.normalize("NFKC", text).lower().replace("−", "-").splitlines()
+    lines = unicodedata.normalize("NFKC", text).lower().translate(_DASHES).splitlines()
     readings = (_rows(lines, separator) for separator in _SEPARATORS)
     rows = max(readings, key=lambda rows: sum(len(c) > 1 and _is_numeric(c) for c in rows.values()))
     first = next((n for n, cells in rows.items() if _starts_data(cells)), None)
@@ -60,7 +63,14 @@ def _parsed(text: str, points: bool) -> tuple[list[str], list[list[float]]]:
         if len(cells) != width or not _is_numeric(cells):
             what = "two finite numbers, x and y" if points else f"{width} finite numbers"
             raise ValueError(f"row {number} must hold {what}, not {cells}")
-    _require_clear_commas([cell for cells in rows.values() for cell in cells])
+    every = [cell for cells in rows.values() for cell in cells]
+    _require_clear_commas(every)
+    # Pandas numbers the columns that have no names.
+    if not header and rows[first] == list(map(str, range(width))) and "." in "".join(every):
+        raise ValueError(
+            f"it is unclear whether row {first} is a header; delete it if so, and otherwise put "
+            "the columns' names above it"
+        )
     return header, [[float(cell.replace(",", ".")) for cell in cells] for cells in rows.values()]
 
 
@@ -68,7 +78,7 @@ def _rows(lines: list[str], separator: str) -> _Rows:
     rows = {}
     for number, line in enumerate(lines, 1):
         line = line.replace("\t", " ") if separator == " " else line
-        line = re.sub(r"(^|\s)#(\s.*|$)", "", line)
+        line = _COMMENT.sub("", line)
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
         if filled := [cell.strip() for cell in cells if cell.strip()]:
             rows[number] = filled

@@ -96,3 +96,20 @@ def test_a_formula_may_begin_with_a_minus_and_is_rebuilt_from_its_file(command):
     assert command("curve -x*tanh(softplus(x)) -K 5 --alpha 4,8 --out run.nc")[0] == 0
     assert scm.load("run.nc").attrs["activation"] == "-x*tanh(softplus(x))"
     assert command("plot run.nc --plot run.png")[0] == 0
+
+
+def test_parameters_that_differ_in_case_alone_are_refused():
+    with pytest.raises(scm.InputError, match="A and a need distinct names"):
+        scm.activation("A*tanh(a*x):a=2")
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("\u03f5*x^2:\u03f5=3", 12),
+        ("hermite:coefficients=[0, 1., .5]", 2 + 1.5 / 2**0.5),
+        ("np.square", 4),
+    ],
+)
+def test_specs_are_read_as_typed(typed, value):
+    assert scm.activation(typed)(2.0) == pytest.approx(value, rel=1e-14, abs=0)

@@ -97,3 +97,13 @@ def test_a_derivative_is_refused_in_one_sentence():
 def test_a_derivative_in_anything_else_is_given():
     ours, exact = (jax.grad(lambda c, g=g: scm.kernel(g, c))(0.5) for g in (scipy_gelu, "gelu"))
     np.testing.assert_allclose(ours, exact, rtol=1e-10, atol=0)
+
+
+def test_a_function_may_overflow_beyond_the_reach_of_its_field():
+    found = scm.kernel(lambda x: x / (1 + math.exp(-x)), 0.5, 2, 2)
+    assert found == pytest.approx(float(scm.kernel("swish", 0.5, 2, 2)), rel=1e-10, abs=0)
+
+
+def test_a_scan_needs_no_value_for_a_parameter_that_it_varies():
+    found = scm.scan(lambda x, a: np.maximum(x, a * x), {"a": [0.0]}, K=[math.inf], progress=False)
+    assert found.alpha_c.item() == pytest.approx(2 * math.pi, rel=1e-9, abs=0)

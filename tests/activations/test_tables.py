@@ -2,6 +2,7 @@ import gzip
 import json
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -144,3 +145,34 @@ def test_a_bad_first_row_does_not_pass_for_a_header(tmp_path, first):
     path.write_text(f"x,y\n{first}\n0,0\n1,1\n2,3\n3,4\n")
     with pytest.raises(scm.InputError, match="row 2 must hold two finite numbers"):
         scm.activation(str(path))
+
+
+def test_numbered_columns_are_not_taken_for_a_point(tmp_path):
+    (path := tmp_path / "pandas.csv").write_text("0,1\n-1.0,0.0\n0.5,0.5\n1.0,1.0\n2.0,2.0\n")
+    with pytest.raises(scm.InputError, match="unclear whether row 1 is a header"):
+        scm.activation(str(path))
+
+
+def test_dashes_comments_and_swapped_columns_are_understood(tmp_path):
+    (path := tmp_path / "pasted.csv").write_text(
+        "g(x),x\n4,\u20132\n1,-1\n1,1\n4,2\n#end\n", "utf-8"
+    )
+    assert scm.activation(str(path))(-1.5) == pytest.approx(2.25, rel=1e-14, abs=0)
+
+
+def test_a_masked_point_is_refused():
+    with pytest.raises(scm.InputError, match="must be a number"):
+        scm.tabulated(range(5), np.ma.masked_equal([0, 1, -999, 3, 4], -999))
+
+
+@pytest.mark.parametrize("count", [11, 101])
+def test_points_on_a_line_never_specialize(count):
+    x = np.linspace(-5, 5, count)
+    onset = scm.transition(scm.Committee(scm.tabulated(x, 0.3 * x + 1), 5))
+    assert (onset.order, onset.status) == (scm.Order.NONE, scm.Status.OK)
+
+
+def test_many_undeclared_kinks_under_a_trace_give_no_number():
+    x = np.linspace(-5, 5, 101)
+    g = scm.custom(lambda z, a: a * jnp.interp(z, x, x / (1 + np.exp(-x))), a=1.0)
+    assert np.isnan(jax.jit(scm.kernel)(g, 0.5))

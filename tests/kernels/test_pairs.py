@@ -225,3 +225,9 @@ def test_a_traced_covariance_is_checked_against_the_variances():
 def test_bad_pairs_are_refused(options, message):
     with pytest.raises(scm.InputError, match=message):
         scm.kernel("relu", 0.5, **options)
+
+
+@pytest.mark.filterwarnings("ignore:The kernel may be off")
+def test_a_kink_at_the_end_of_a_fields_range_is_no_fault():
+    found = scm.kernel("elu", 0, 1, 1, other="relu", means=(0, -13))
+    assert found == pytest.approx(0, rel=0, abs=1e-30)

@@ -103,3 +103,13 @@ def test_the_legend_lists_labels_or_styles_too_or_is_left_out(joined):
     for legend, entries in [(None, 1), (True, 4), (False, 0)]:
         ax = plots.plot_learning_curve(curve, ax=new_figure()[1][0], label="a", legend=legend)
         assert len(ax.get_legend().texts if ax.get_legend() else []) == entries
+
+
+def test_styles_hold_where_unequal_means_make_every_free_energy_infinite():
+    curve = scm.learning_curve(scm.Committee("gelu", float("inf"), teacher="relu"), [2, 4, 8, 12])
+    ax = plots.plot_learning_curve(curve, "R", branches="unspecialized")
+    assert [(line.get_linestyle(), line.get_xdata()[-1]) for line in ax.lines] == [
+        ("-", 4),
+        (":", 12),
+    ]
+    assert "Learn the offset" in plots.plot_learning_curve(curve).texts[0].get_text()

@@ -11,10 +11,12 @@ from gelu_scm_jax.kernels.pairs.price import Fields, average
 from gelu_scm_jax.kernels.series import gauss_hermite_rule, hermite_series, power_series
 from gelu_scm_jax.kernels.values import Estimate
 from gelu_scm_jax.numerics.arrays import Array, choose, namespace, stop_gradient
+from gelu_scm_jax.support.errors import InputError
 from gelu_scm_jax.support.tracing import is_traced
 
 # With a larger error, relative to its size, a pair is worth panels of its own.
 _DOUBTFUL = 2e-12
+_NEGLIGIBLE = 1e-15
 
 
 def adaptive_averages(g: Activation, h: Activation, fields: Fields) -> Estimate:
@@ -29,9 +31,20 @@ def adaptive_averages(g: Activation, h: Activation, fields: Fields) -> Estimate:
     rows, doubtful = np.stack(units, axis=-1), ~(plain.error <= _DOUBTFUL * plain.size)
     for row in np.unique(rows[doubtful], axis=0):
         chosen = (rows == row).all(axis=-1)
-        own = _standardized(g, h, namespace(fields).where(chosen, fields.c, 0.0), *row)
+        try:
+            own = _standardized(g, h, namespace(fields).where(chosen, fields.c, 0.0), *row)
+        except InputError:
+            # A kink at the very end of a field's range looks like unbounded growth.
+            if _is_negligible(result, chosen):
+                continue
+            raise
         result = choose(chosen & ~(own.error > result.error), own, result)
     return result
+
+
+def _is_negligible(result: Estimate, chosen: np.ndarray) -> bool:
+    error = stop_gradient(result.error)
+    return not is_traced(error) and bool(np.all((error < _NEGLIGIBLE) | ~chosen))
 
 
 def _standardized(

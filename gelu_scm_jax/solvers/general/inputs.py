@@ -1,5 +1,6 @@
 """What a search accepts, and its limits."""
 
+import math
 from typing import Any
 
 import jax
@@ -15,7 +16,7 @@ from gelu_scm_jax.theory.matrix_functions import check_student
 from gelu_scm_jax.theory.model import Committee, check_model, integer_widths, warn_if_inaccurate
 from gelu_scm_jax.theory.networks import SLACK, Student
 from gelu_scm_jax.theory.problem import problem_of
-from gelu_scm_jax.theory.scope import require_high_temperature
+from gelu_scm_jax.theory.scope import departures, require_high_temperature
 
 # Each distinct minimum needs the eigenvalues of a dense Hessian, and a saddle dozens of them.
 MAX_OVERLAPS = 3500
@@ -31,6 +32,8 @@ def checked_surface(model: Committee, call: str, most: int = MAX_OVERLAPS) -> Su
     require_concrete(call, model)
     check_model(model)
     require_high_temperature(model, call)
+    if math.isinf(model.K) and (parts := departures(model)):
+        raise InputError(f"With {' and '.join(parts)}, {call} needs a finite K.")
     K, M = shape = integer_widths(model)
     if (size := Layout(shape, model.prior_variance is not None, model.learn).size) > most:
         raise InputError(

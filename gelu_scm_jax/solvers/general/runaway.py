@@ -19,7 +19,7 @@ _FAR, _LARGE_WEIGHT = 5.0, 30.0
 
 
 def runs_away(surface: Surface, point: Evaluation, *, stalled: bool = False) -> bool:
-    """Whether βf prefers some biases large to small, and does not rise as they grow further.
+    """Whether βf depends on some large biases, and does not rise as they grow further.
 
     `stalled` says that Newton's method found no stationary point from here.
     """
@@ -39,7 +39,11 @@ def runs_away(surface: Surface, point: Evaluation, *, stalled: bool = False) -> 
     units = np.flatnonzero(_distance(surface, point) > _NEAR)
     # The outputs of several units may cancel as they grow.
     groups = [*units[:, None], *[units] * (len(units) > 1)]
-    return any(rise(group, 1.25) < 1 < rise(group, 0.0) for group in groups)
+    # A bias of 0 may lie in another valley, and an unused unit's bias changes nothing.
+    return any(
+        rise(group, 1.25) < 1 and any(abs(rise(group, share)) > 1 for share in (0.0, 0.5))
+        for group in groups
+    )
 
 
 def cause(surface: Surface, point: Evaluation) -> str:
@@ -47,8 +51,8 @@ def cause(surface: Surface, point: Evaluation) -> str:
     student = surface.layout.student(point.vector)
     distance = _distance(surface, point)
     distance[idle_units(surface, point)] = 0
-    bias = student.biases[distance.argmax()]
-    text = f"a bias runs away to {'−' if bias < 0 else '+'}∞ (stopped at {bias:.3g})"
+    # Its sign may yet change, when the units are put in order.
+    text = f"a bias runs away (stopped at a size of {abs(student.biases[distance.argmax()]):.3g})"
     if _has_large_weights(surface, point):
         largest = np.abs(student.output_weights).max()
         return f"{text} and output weights with it (up to {largest:.3g})"

@@ -72,7 +72,7 @@ def test_the_lowest_minimum_is_the_reference(case):
 
 def test_a_spare_unit_is_switched_off_by_a_bias_that_runs_away():
     case, expected = REFERENCE[4], REFERENCE[4]["expected"]
-    with pytest.warns(scm.ResultWarning, match="no minimum.*bias runs away to −∞"):
+    with pytest.warns(scm.ResultWarning, match="no minimum.*bias runs away"):
         best = scm.search(model_of(case), case["alpha"], starts=16)[0]
     assert best.runaway and best.status == scm.Status.INACCURATE and best.biases.min() < -5
     assert best.eps_g == pytest.approx(expected["eps_g"], rel=5e-6, abs=0)
