@@ -26,8 +26,8 @@ from gelu_scm_jax.scans import grid
 
 # Series are padded to this length, so that the compiled scans share their programs.
 LENGTH = 9
-# Every scan is compiled, and one in so many is repeated in NumPy, which is slower.
-IN_NUMPY = 5
+# One activation in so many is also scanned, compiled and in NumPy. That takes seconds each.
+SCANNED = 20
 # What `ok` promises, relative to βf/K and ε_g, and absolute in Δ.
 ACCURACY = 1e-8
 ROWS = (
@@ -38,6 +38,7 @@ ROWS = (
     "flagged",
     "flagged, though right",
     "wrong",
+    "also scanned",
     "scan and solve disagree",
 )
 
@@ -147,6 +148,7 @@ def judge(case: Case, scans: Sequence[bool]) -> Counter[str]:
         ~ok,
         ~ok & right,
         ok & ~right,
+        (ok | True) & bool(scans),
         np.any(differ, axis=0),
     ]
     return Counter({row: int(np.sum(flag)) for row, flag in zip(ROWS, flags, strict=True)})
@@ -156,7 +158,7 @@ def count(activations: int, alphas: int, seed: int, hot: bool) -> Counter[str]:
     total: Counter[str] = Counter()
     for index in range(activations):
         case = random_case(np.random.default_rng([seed, hot, index]), alphas, hot=hot)
-        counts = judge(case, [True] if index % IN_NUMPY else [True, False])
+        counts = judge(case, [] if index % SCANNED else [True, False])
         if counts["right"] < alphas or counts["scan and solve disagree"]:
             print(f"{'Hot' if hot else 'Cold'} case {index}: {dict(+counts)}", file=sys.stderr)
         total.update(counts)
