@@ -217,7 +217,7 @@ def test_a_mean_changes_nothing_and_a_scale_rescales_alpha():
 
 
 def test_flipped_units_that_undercut_the_antispecialized_branch_are_reported():
-    with pytest.warns(scm.ResultWarning, match="not the lowest"):
+    with pytest.warns(scm.ResultWarning, match="a lower state may lie"):
         scm.solve(scm.Committee(scm.leaky_relu(-0.9), 3), 20.0, "antispecialized")
 
 
