@@ -49,7 +49,8 @@ def series_kernel(g: np.ndarray, h: np.ndarray) -> Kernel:
 
 def leaky_relu_kernel(slope: float) -> Kernel:
     def reduced(c: np.ndarray) -> np.ndarray:
-        return (1 - slope) ** 2 * (np.sqrt(1 - c * c) - 1 + c * np.arcsin(c)) / (2 * np.pi)
+        root = np.sqrt((1 - c) * (1 + c))  # 1 − c² would lose its digits near c = 1
+        return (1 - slope) ** 2 * (root - 1 + c * np.arcsin(c)) / (2 * np.pi)
 
     return Kernel((1 + slope) ** 2 / 4, reduced)
 
