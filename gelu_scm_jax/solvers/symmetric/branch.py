@@ -56,6 +56,8 @@ class Branch:
     sound: Float[Array, "*batch"]  # up to this z, all panels are within tolerance
     inverted: Int[Array, "*batch"] | None  # 0 or 1, and None for the twin
     sketch: Sketch | None  # of the unspecialized states, with which the branch is compared
+    # At finite temperature: no state with Δ ≠ 0 exists below this α, in the table or beyond it.
+    absent_below: Float[Array, "*batch"] | None = None
 
     @property
     def reach(self) -> Array:

@@ -43,6 +43,7 @@ from gelu_scm_jax.solvers.symmetric.onset import (
     Critical,
     Landmarks,
     Survey,
+    absent_below,
     find_landmarks,
     find_transition,
     moving_values,
@@ -84,6 +85,7 @@ def landscape_of(ensemble: Ensemble, side: float = 1.0) -> Landscape:
 def survey(landscape: Landscape) -> Survey:
     branch = tabulate_branch(landscape)
     landmarks = find_landmarks(landscape, branch)
+    branch = replace(branch, absent_below=absent_below(landmarks))
     return Survey(branch, landmarks, find_transition(landscape, branch, landmarks))
 
 

@@ -37,6 +37,8 @@ _AGREEMENT = 1e-9
 # 1/α below this many times the kernel's rounding stems from that, or from the stand-in for K = ∞.
 _NEVER = 100
 _INSIDE = 0.01
+# Leaves room for an earlier state between the samples of Δ beyond the table.
+_BETWEEN_SAMPLES = 0.9
 
 
 class Landmarks(NamedTuple):
@@ -80,6 +82,16 @@ def find_landmarks(landscape: Landscape, branch: Branch) -> Landmarks:
     if isinstance(landscape, FiniteTemperature):
         remainder = remainder_of(landscape, branch.sound)
     return Landmarks(roots, fields.select(fields.panel(roots)), whole, remainder)
+
+
+def absent_below(marks: Landmarks) -> Array | None:
+    """An α that no state with Δ ≠ 0 reaches, where the table ends early. Elsewhere it is 0."""
+    if marks.remainder is None:
+        return None
+    xp, beyond = namespace(marks), marks.remainder.earliest
+    fold = read(marks.panels, marks.roots, leading(np.arange(3), marks.whole))[1][0]
+    earliest = xp.maximum(xp.where(marks.roots[0] < 1, fold, 0.0), beyond)
+    return xp.where(beyond > 0, _BETWEEN_SAMPLES / earliest, 0.0)
 
 
 def moving_values(arguments: tuple[Landscape, Landmarks]) -> Critical:

@@ -36,6 +36,10 @@ class Choice(NamedTuple):
     first_piece: Array
     stride: Array
     trusted: Array  # whether the table holds all such pieces, and the threshold is right
+    certain_below: Array | None  # the state is unspecialized up to this α, whatever the table holds
+
+    def is_certain(self, alpha: Array) -> Array | bool:
+        return False if self.certain_below is None else alpha < self.certain_below
 
 
 class Located(NamedTuple):
@@ -59,9 +63,11 @@ def choose_pieces(branch: Branch, transition: Transition, name: str) -> Choice:
         trusted = (transition.status == Status.OK) | lacks_only_alpha_s(transition)
     # Stable and unstable pieces alternate, and the antispecialized state may be either.
     first, stride = int(name == "barrier"), 1 if name == "antispecialized" else 2
-    return Choice(
-        threshold, xp.asarray((first + branch.first_stable) % stride), np.asarray(stride), trusted
-    )
+    certain = branch.absent_below
+    if certain is not None and name != "equilibrium":
+        certain = xp.zeros_like(certain)
+    piece = xp.asarray((first + branch.first_stable) % stride)
+    return Choice(threshold, piece, np.asarray(stride), trusted, certain)
 
 
 def find_states(landscape: Landscape, branch: Branch, choice: Choice, alpha: Array) -> State:
@@ -71,6 +77,7 @@ def find_states(landscape: Landscape, branch: Branch, choice: Choice, alpha: Arr
 def locate(landscape: Landscape, branch: Branch, choice: Choice, alpha: Array) -> Located:
     valid = _valid(landscape, alpha)
     broken, plain = valid & (alpha >= choice.threshold), valid & (alpha < choice.threshold)
+    plain |= valid & choice.is_certain(alpha)
     rest = best_unspecialized(landscape, (alpha, 1.0), landscape.start_count * plain, branch.sketch)
     stable = (rest.firmness > 0) & ((rest.curvature >= 0) | (landscape.K == 1))
     never, ones = valid & False, namespace(alpha).ones_like(alpha)
@@ -147,7 +154,10 @@ def describe(landscape: Landscape, choice: Choice, alpha: Array, located: Locate
     status = grade(
         valid=_valid(landscape, alpha),
         found=located.found,
-        accurate=choice.trusted & table.accurate & ~too_cold & ~located.rough,
+        accurate=(choice.trusted | choice.is_certain(alpha))
+        & table.accurate
+        & ~too_cold
+        & ~located.rough,
         absent=broken & choice.trusted & ~located.found,
     )
     usable = is_usable(status)

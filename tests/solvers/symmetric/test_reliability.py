@@ -106,3 +106,10 @@ def test_warnings_name_their_own_cause():
         scm.scan("gelu", {"gamma": [1, 2]}, K=[5], alpha=[8, 1e20], progress=False)
     with pytest.warns(scm.ResultWarning, match="the kernel may be off by"):
         scm.transition(scm.Committee("relu", 5, method="gauss_hermite"))
+
+
+def test_a_missed_equilibrium_is_flagged_but_not_the_states_well_below_it():
+    case = reliability.random_case(np.random.default_rng([0, False, 260]), 50, hot=False)
+    counts = reliability.judge(case, [False])
+    assert min(counts["right"], counts["flagged"]) > 10
+    assert counts["wrong"] == counts["scan and solve disagree"] == 0
