@@ -13,6 +13,7 @@ from gelu_scm_jax.theory import replica
 
 _STARTS = 7
 _STEP = 1.7
+_PEAK_GRID = np.append(1 - np.geomspace(1e-6, 0.1, 18), np.geomspace(0.85, 1e-3, 46))
 # βν is 1 to within the digits that users type for β and 1/β.
 _BAYES_SLACK = 1e-12
 # At its own onset q is known to the root of rounding, so only a larger one has left zero.
@@ -126,17 +127,30 @@ class FiniteTemperature(Landscape):
         return Point(gap, xp.zeros_like(gap), spread), guess
 
     def unspecialized_start(self, alpha: Array, index: Array | int) -> Point:
-        """q = 0, and then ever larger q; the other way round if q leaves zero before Δ."""
+        """q = 0, and then ever larger q; the other way round if q leaves zero before Δ.
+
+        The last guess comes from a grid.
+        """
         xp = namespace(self.beta, alpha)
         level, ones = (
             xp.where(self.q_leaves_first, (index + 2) % _STARTS, index),
             xp.ones_like(alpha),
         )
-        return Point(ones, xp.zeros_like(ones), 0.4**level * ones)
+        spread = xp.where(index < _STARTS, 0.4**level * ones, self._inner_peak(alpha * ones))
+        return Point(ones, xp.zeros_like(ones), spread)
+
+    def _inner_peak(self, alpha: Array) -> Array:
+        """1 − q at the highest peak of βf on a grid. Steps from afar can leap over a narrow one."""
+        xp = namespace(self.beta, alpha)
+        spreads = leading(_PEAK_GRID, alpha) + 0 * self.beta
+        energy, entropy = self.energy_and_entropy(Point(1 + 0 * spreads, 0 * spreads, spreads))
+        heights = alpha * energy - entropy
+        peaks = (heights[1:-1] >= heights[:-2]) & (heights[1:-1] >= heights[2:])
+        return xp.asarray(_PEAK_GRID)[1 + xp.where(peaks, heights[1:-1], -np.inf).argmax(axis=0)]
 
     @property
     def start_count(self) -> Array:
-        return np.asarray(_STARTS)
+        return np.asarray(_STARTS + 1)
 
 
 def _to_edge(distance: Array) -> Array:

@@ -113,3 +113,8 @@ def test_a_missed_equilibrium_is_flagged_but_not_the_states_well_below_it():
     counts = reliability.judge(case, [False])
     assert min(counts["right"], counts["flagged"]) > 10
     assert counts["wrong"] == counts["scan and solve disagree"] == 0
+
+
+def test_a_narrow_maximum_in_q_is_found():
+    case = reliability.random_case(np.random.default_rng([0, False, 987]), 50, hot=False)
+    assert reliability.judge(case, [])["right"] == 50
