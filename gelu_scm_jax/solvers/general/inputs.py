@@ -33,7 +33,7 @@ def checked_surface(model: Committee, call: str, most: int = MAX_OVERLAPS) -> Su
     check_model(model)
     require_high_temperature(model, call)
     if math.isinf(model.K) and (parts := departures(model)):
-        raise InputError(f"With {' and '.join(parts)}, {call} needs a finite K.")
+        raise InputError(f"K must be finite for {call}, as the model has {', '.join(parts)}.")
     K, M = shape = integer_widths(model)
     if (size := Layout(shape, model.prior_variance is not None, model.learn).size) > most:
         raise InputError(
