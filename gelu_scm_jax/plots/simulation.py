@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gelu_scm_jax.activations.specs import ActivationLike
-from gelu_scm_jax.numerics.arrays import remembered
 from gelu_scm_jax.plots import style
 from gelu_scm_jax.plots.curves import plot_learning_curve
 from gelu_scm_jax.plots.scans import MAX_LINES, slices
@@ -113,18 +112,11 @@ def model_of(
     return model_from_attributes(result.attrs, g, teacher)
 
 
-@remembered
-def _searched_curve(model: Committee, start: float, end: float) -> "xr.Dataset":
-    """The panels of a figure share it."""
-    # Its numbers come back as arrays, which the checks turn into plain ones again.
-    return learning_curve(replace(model), np.linspace(start, end, SEARCHED_CURVE_POINTS))
-
-
 def _plot_theory(ax: Axes, model: Committee, quantity: str, alpha: np.ndarray, color: str) -> None:
     end, hot = 1.15 * alpha.max() or 1.0, replace(model, beta=0.0)
     start, label = max(0.5 * alpha.min(), end / CURVE_POINTS), "theory, β = 0"
     if not fits_ansatz(model):
-        curve = _searched_curve(hot, start, end)
+        curve = learning_curve(hot, np.linspace(start, end, SEARCHED_CURVE_POINTS))
         values = curve.eps_g.values if quantity == "eps_g" else _read(hot, curve)[quantity]
         for index, unit in enumerate(np.moveaxis(np.atleast_3d(values), -1, 0)):
             shown = curve.assign(shown=(("branch", "alpha"), unit))
