@@ -71,12 +71,6 @@ def _beyond_ansatz(model: Committee) -> list[str]:
     return [p for p in departures(model) if p not in (_TEACHER_ACTIVATION, _LEARNED_OFFSET)]
 
 
-def require_plain(model: Committee, call: str, instead: str) -> None:
-    check_model(model)
-    if parts := departures(model):
-        raise InputError(f"{call} does not take {' or '.join(parts)}; use {instead}.")
-
-
 def require_ansatz(model: Committee) -> None:
     """Refuse what the site-symmetric ansatz does not cover."""
     check_model(model)
